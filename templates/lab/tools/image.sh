@@ -15,8 +15,9 @@ add_libraries() {
     local library
     for library in $(libraries "${@:2}"); do
         install -D -t "$1/lib/x86_64-linux-gnu" "$library"
-        install -D -t "$1/lib64" /lib64/ld-linux-x86-64.so.2
     done
+    # Some of conda-forge's programs load no library, and still need the loader.
+    install -D -t "$1/lib64" /lib64/ld-linux-x86-64.so.2
 }
 
 # link_blob DIGEST FOLDER: how the registry notes that a repository or a tag has a blob.
