@@ -1,0 +1,85 @@
+//! Whether the machine can run this version of Kubernetes.
+
+use super::{Subject, Verdict, fault};
+use crate::host::Facts;
+use crate::model::{Minor, Version};
+use crate::report::count;
+
+const CONTROL_PLANE_CPUS: u32 = 2;
+const CONTROL_PLANE_MEMORY_MIB: u64 = 1700;
+/// kubeadm backdates its certificates by five minutes.
+const LARGEST_CLOCK_SKEW: i64 = 60;
+const LAST_WITH_CGROUP_V1: Minor = Minor(34);
+
+pub fn architecture(subject: &Subject) -> Verdict {
+    match subject.facts.architecture.as_str() {
+        "x86_64" | "aarch64" => Ok(()),
+        other => fault(format!("it is a {other} machine"), "use an amd64 or arm64 host"),
+    }
+}
+
+pub fn cpus(subject: &Subject) -> Verdict {
+    if subject.host.is_control_plane() && subject.facts.cpus < CONTROL_PLANE_CPUS {
+        let found = format!(
+            "it has {}, and a control plane needs {CONTROL_PLANE_CPUS}",
+            count(subject.facts.cpus as usize, "CPU")
+        );
+        return fault(found, "add a CPU, or go ahead with --waive cpus");
+    }
+    Ok(())
+}
+
+pub fn memory(subject: &Subject) -> Verdict {
+    if subject.host.is_control_plane() && subject.facts.memory_mib < CONTROL_PLANE_MEMORY_MIB {
+        let found =
+            format!("it has {} MiB, and a control plane needs {CONTROL_PLANE_MEMORY_MIB}", subject.facts.memory_mib);
+        return fault(found, "add memory, or go ahead with --waive memory");
+    }
+    Ok(())
+}
+
+pub fn kernel(subject: &Subject) -> Verdict {
+    if kernel_fits(subject.facts, subject.minor) {
+        return Ok(());
+    }
+    let found = format!("Kubernetes {} needs Linux 4.19, and it runs {}", subject.minor, subject.facts.kernel);
+    fault(found, format!("update the kernel, or use Kubernetes {}", newest_that_fits(subject.facts)))
+}
+
+pub fn cgroups(subject: &Subject) -> Verdict {
+    if cgroups_fit(subject.facts, subject.minor) {
+        return Ok(());
+    }
+    let hint = format!(
+        "boot it with systemd.unified_cgroup_hierarchy=1, or use Kubernetes {}",
+        newest_that_fits(subject.facts)
+    );
+    fault(format!("Kubernetes {} needs cgroup v2, and it has v1", subject.minor), hint)
+}
+
+pub fn clock(subject: &Subject) -> Verdict {
+    let skew = subject.facts.clock_ahead - subject.control_plane.clock_ahead;
+    if skew.abs() > LARGEST_CLOCK_SKEW {
+        let side = if skew > 0 { "ahead of" } else { "behind" };
+        return fault(
+            format!("its clock is {} s {side} the control plane's", skew.abs()),
+            "set both clocks, or certificates will be refused",
+        );
+    }
+    Ok(())
+}
+
+/// The newest known minor that a host can run without a waiver.
+pub fn newest_that_fits(facts: &Facts) -> Minor {
+    let minors = (Minor::OLDEST.0..=Minor::NEWEST_KNOWN.0).map(Minor);
+    minors.take_while(|minor| kernel_fits(facts, *minor) && cgroups_fit(facts, *minor)).last().unwrap_or(Minor::OLDEST)
+}
+
+/// kubeadm 1.32 and 1.33 refuse an old kernel; later ones only warn.
+fn kernel_fits(facts: &Facts, minor: Minor) -> bool {
+    !matches!(minor, Minor(32 | 33)) || !facts.kernel.parse().is_ok_and(|kernel: Version| kernel < Version(4, 19, 0))
+}
+
+fn cgroups_fit(facts: &Facts, minor: Minor) -> bool {
+    facts.cgroup_version == 2 || minor <= LAST_WITH_CGROUP_V1
+}

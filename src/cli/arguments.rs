@@ -1,0 +1,166 @@
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::inventory::Pattern;
+use crate::model::{Address, CheckName, ImageRepository, Name, SshWord, Url};
+
+pub const DEFAULT_FILE: &str = "cluster.yaml";
+
+/// Builds kubeadm clusters on CentOS- and Ubuntu-family hosts over SSH.
+#[derive(Parser)]
+#[command(
+    name = "kubewright",
+    version,
+    after_help = "Exit codes: 0 done; 1 failed or refused; 2 bad usage or inventory; 3 there are changes that were not made."
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Options {
+    /// The inventory
+    #[arg(short, long, global = true, default_value = DEFAULT_FILE)]
+    pub file: PathBuf,
+    /// How results are printed
+    #[arg(short = 'o', long, global = true, value_enum, default_value_t)]
+    pub format: Format,
+    /// Go ahead without asking
+    #[arg(short, long, global = true)]
+    pub yes: bool,
+    /// Ask once for the SSH password
+    #[arg(short = 'k', long, global = true)]
+    pub ask_password: bool,
+    /// Ask once for the sudo password
+    #[arg(short = 'K', long, global = true)]
+    pub ask_sudo_password: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a short inventory; given hosts, log in and fill it in from them
+    #[command(after_help = "Example: kubewright init --user ubuntu 192.0.2.11 192.0.2.21 192.0.2.22")]
+    Init(Init),
+    /// Validate the inventory, contacting no host
+    #[command(after_help = "Example: kubewright check -f prod.yaml -o json")]
+    Check,
+    /// Run the preflight checks and show what `apply` would change
+    #[command(after_help = "Example: kubewright plan --limit workers")]
+    Plan(Scope),
+    /// Create the cluster, add nodes and repair drift
+    #[command(after_help = "Example: kubewright apply -y")]
+    Apply(Scope),
+    /// Show nodes, versions, etcd, certificates and differences from the inventory
+    #[command(after_help = "Example: kubewright status")]
+    Status,
+    /// Print an administrator's kubeconfig
+    #[command(after_help = "Example: kubewright kubeconfig --merge")]
+    Kubeconfig {
+        /// The API server's address, in place of the one that answers from here
+        #[arg(long)]
+        server: Option<String>,
+        /// Add it to your own kubeconfig, under the cluster's name
+        #[arg(long)]
+        merge: bool,
+    },
+    /// Run a command as root on hosts, and group equal output
+    #[command(after_help = "Example: kubewright exec 'workers,!w3' -- df -h /var")]
+    Exec {
+        /// A name, a group, a glob, `all`, `a,b` or `!a`
+        pattern: Pattern,
+        /// Stop the command after this many seconds
+        #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
+        timeout: u32,
+        /// A program and its arguments, or one quoted line of shell
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
+    /// Take the whole cluster down, keeping packages and images
+    #[command(after_help = "Example: kubewright reset --confirm prod")]
+    Reset {
+        /// The cluster's name, in place of typing it when asked
+        #[arg(long, value_name = "NAME")]
+        confirm: Option<String>,
+    },
+    /// Build any inventory's cluster on this machine, in containers
+    #[command(subcommand)]
+    Lab(LabCommand),
+}
+
+#[derive(Args, Default)]
+pub struct Scope {
+    /// Change only these hosts: a name, a group, a glob, `a,b` or `!a`
+    #[arg(long, value_name = "PATTERN")]
+    pub limit: Option<Pattern>,
+    /// Go ahead although this check fails
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', ignore_case = true)]
+    pub waive: Vec<CheckName>,
+    /// In the plan, list every new file with its content
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The hosts; the first becomes the control plane
+    #[arg(value_name = "ADDRESS")]
+    pub addresses: Vec<Address>,
+    /// The cluster's name
+    #[arg(long, default_value = "kubernetes")]
+    pub name: Name,
+    /// The user to log in as
+    #[arg(short, long)]
+    pub user: Option<SshWord>,
+    /// The SSH port
+    #[arg(short, long)]
+    pub port: Option<u16>,
+    /// The private key to log in with
+    #[arg(short = 'i', long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
+    /// An SSH configuration to use in place of your own
+    #[arg(long, value_name = "FILE")]
+    pub ssh_config: Option<PathBuf>,
+    /// A mirror of Kubernetes' packages
+    #[arg(long, value_name = "URL")]
+    pub packages: Option<Url>,
+    /// A mirror of Docker's packages, for containerd on the CentOS family
+    #[arg(long, value_name = "URL")]
+    pub containerd: Option<Url>,
+    /// A mirror of Kubernetes' images
+    #[arg(long, value_name = "REPOSITORY")]
+    pub images: Option<ImageRepository>,
+}
+
+#[derive(Subcommand)]
+pub enum LabCommand {
+    /// Start a container for each host, write NAME.lab.yaml, and apply it
+    #[command(after_help = "Example: kubewright lab up --closed -f inventories/mixed.yaml")]
+    Up {
+        /// Use stand-in hosts and a local mirror, so that nothing leaves the lab
+        #[arg(long)]
+        closed: bool,
+        /// Stop before applying
+        #[arg(long)]
+        bare: bool,
+    },
+    /// Remove the lab
+    #[command(after_help = "Example: kubewright lab down -f inventories/mixed.yaml")]
+    Down,
+}
+
+#[test]
+fn the_definition_is_consistent() {
+    <Arguments as clap::CommandFactory>::command().debug_assert();
+}

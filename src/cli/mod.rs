@@ -1,0 +1,44 @@
+//! The command line: arguments, questions, results and exit codes.
+
+mod arguments;
+mod ask;
+mod commands;
+mod folders;
+mod init;
+mod kubeconfig;
+mod lab;
+mod session;
+mod show;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::ssh::ASKPASS_VARIABLE;
+use arguments::Arguments;
+use session::Session;
+
+/// The exit codes, which scripts rely on.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    ChangesNotMade = 3,
+}
+
+pub fn main() -> ExitCode {
+    if let Ok(password) = std::env::var(ASKPASS_VARIABLE) {
+        println!("{password}");
+        return ExitCode::SUCCESS;
+    }
+    let Arguments { options, command } = Arguments::parse();
+    let session = Session::new(options);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime can be started");
+    let exit = runtime
+        .block_on(session.animated(commands::run(&session, command)))
+        .unwrap_or_else(|problem| session.fail(&problem));
+    // A question that is still waiting for its answer must not keep us here.
+    runtime.shutdown_background();
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,181 @@
+//! Results as text for people.
+
+use std::fmt::{Display, Write};
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use super::arguments::DEFAULT_FILE;
+use crate::cluster::apply::{Fate, Proof, Summary};
+use crate::cluster::exec::Results;
+use crate::cluster::plan::{Action, NodePlan, Plan};
+use crate::cluster::status::{State, Status};
+use crate::inventory::{Inventory, Kind};
+use crate::model::Name;
+use crate::report::{count, table};
+use crate::role::Change;
+use crate::ssh::quote;
+
+const CERTIFICATE_WARNING_DAYS: i64 = 30;
+
+pub fn names(names: impl IntoIterator<Item = impl Display>) -> String {
+    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// A path as it can be pasted into a shell.
+pub fn word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) { text.into_owned() } else { quote(&text) }
+}
+
+pub fn file_option(path: &Path) -> String {
+    if path == Path::new(DEFAULT_FILE) { String::new() } else { format!(" -f {}", word(path)) }
+}
+
+pub fn inventory(inventory: &Inventory) -> String {
+    let number_of = |kind| inventory.hosts.iter().filter(|host| host.kind == kind).count();
+    let hosts = names(
+        Kind::ALL.into_iter().filter(|kind| number_of(*kind) > 0).map(|kind| count(number_of(kind), kind.title())),
+    );
+    let cluster = inventory
+        .cluster
+        .as_ref()
+        .map(|cluster| format!("the cluster {}, Kubernetes {}, ", cluster.name, cluster.kubernetes));
+    format!("{} is valid: {}{hosts}.\n", inventory.path.display(), cluster.unwrap_or_default())
+}
+
+pub fn plan(plan: &Plan, verbose: bool) -> String {
+    if !plan.has_changes() {
+        return format!("Nothing to change: {} matches its inventory.\n", plan.cluster);
+    }
+    let mut alike = IndexMap::<_, Vec<_>>::new();
+    for node in plan.nodes.iter().filter(|node| node.has_changes()) {
+        alike.entry(node_plan(node, verbose)).or_default().push(&node.name);
+    }
+    let mut text = format!("Plan for {} (Kubernetes {}):\n", plan.cluster, plan.kubernetes);
+    text.extend(alike.iter().map(|(changes, nodes)| format!("\n{}{changes}", names(nodes))));
+    if !plan.changes.is_empty() {
+        text += "\nthe cluster\n";
+        text.extend(plan.changes.iter().map(|change| format!("  {change}\n")));
+    }
+    text
+}
+
+fn node_plan(node: &NodePlan, verbose: bool) -> String {
+    let mut text = format!(" ({}, {})\n", node.kind.title(), node.os);
+    let is_new_file = |change: &Change| !verbose && change.what.starts_with("create /");
+    for run in node.changes.chunk_by(|a, b| a.role == b.role && is_new_file(a) && is_new_file(b)) {
+        let change = &run[0];
+        let what = if run.len() == 1 { change.what.clone() } else { format!("create {}", count(run.len(), "file")) };
+        let _ = writeln!(text, "  {}: {what}{}", change.role, if change.certain { "" } else { " (not yet known)" });
+        let diff = change.diff.iter().filter(|_| !is_new_file(change)).flat_map(|diff| diff.lines());
+        text.extend(diff.filter(|line| !line.starts_with("@@")).map(|line| format!("      {line}\n")));
+    }
+    match node.action {
+        Action::Create => text += &format!("  create the cluster: kubeadm init, at {}\n", node.kubernetes),
+        Action::Join => text += &format!("  join the cluster: kubeadm join, at {}\n", node.kubernetes),
+        Action::Keep if node.owes_proof => text += "  prove it, which an earlier run did not\n",
+        Action::Keep => {}
+    }
+    text.extend(node.node_changes.iter().map(|change| format!("  {change}\n")));
+    text
+}
+
+pub fn summary(summary: &Summary) -> String {
+    let mut by_fate = IndexMap::<_, Vec<_>>::new();
+    for node in &summary.nodes {
+        let fate = match &node.fate {
+            Fate::Unchanged => "unchanged".to_owned(),
+            Fate::Changed => "changed".to_owned(),
+            Fate::Created => "created".to_owned(),
+            Fate::Joined => "joined".to_owned(),
+            Fate::Failed => "failed".to_owned(),
+            Fate::Skipped => "skipped".to_owned(),
+            Fate::Waiting { on } => format!("waiting on {on}"),
+        };
+        by_fate.entry(fate).or_default().push(&node.name);
+    }
+    let rows: Vec<_> = by_fate.into_iter().map(|(fate, nodes)| [format!("  {fate}"), names(nodes)]).collect();
+    let proof = match summary.proof {
+        Proof::NotNeeded => "",
+        Proof::Proved if summary.nodes.len() == 1 => "Proved: a pod starts, and reaches DNS and a Service.\n",
+        Proof::Proved => "Proved: pods reach each other across nodes, DNS and a Service.\n",
+        Proof::NotProved => "The cluster is not proved.\n",
+        Proof::Failed => "The proof failed.\n",
+    };
+    format!("{} (Kubernetes {})\n{}{proof}", summary.cluster, summary.kubernetes, table(&rows))
+}
+
+pub fn next_steps(inventory: &Path, cluster: &Name) -> String {
+    format!(
+        "\nUse it with:\n  kubewright kubeconfig{} --merge\n  kubectl --context {cluster} get nodes\n",
+        file_option(inventory)
+    )
+}
+
+pub fn status(status: &Status) -> String {
+    let or_dash = |value: Option<String>| value.unwrap_or("-".to_owned());
+    let mut rows = vec![["NODE", "KIND", "ADDRESS", "STATE", "VERSION", "SYSTEM"].map(String::from)];
+    rows.extend(status.nodes.iter().map(|node| {
+        let state = match node.state {
+            State::Ready => "Ready",
+            State::NotReady => "NotReady",
+            State::NotJoined => "not joined",
+            State::Unknown => "unknown",
+        };
+        let state = format!("{state}{}", if node.cordoned { ", cordoned" } else { "" });
+        let version = or_dash(node.kubernetes.map(|version| version.to_string()));
+        [
+            node.name.clone(),
+            node.kind.title().to_owned(),
+            or_dash(node.address.clone()),
+            state,
+            version,
+            or_dash(node.os.clone()),
+        ]
+    }));
+    let headline = match status.kubernetes {
+        Some(version) => format!("runs Kubernetes {version}"),
+        None if status.control_planes.is_empty() => "does not exist yet".to_owned(),
+        None => "does not answer".to_owned(),
+    };
+    let mut text = format!("{} {headline}\n\n{}\n", status.cluster, table(&rows));
+    for control_plane in &status.control_planes {
+        let health = &control_plane.health;
+        let etcd = if health.etcd_answers { "etcd answers" } else { "etcd DOES NOT ANSWER" };
+        let certificates = match health.certificates_expire.as_ref().zip(health.days_left) {
+            Some((date, ..0)) => format!("a certificate EXPIRED on {date}"),
+            Some((date, ..CERTIFICATE_WARNING_DAYS)) => {
+                format!("a certificate EXPIRES on {date}: run `kubeadm certs renew all` there")
+            }
+            Some((date, days)) => format!("certificates last until {date} ({days} days)"),
+            None => "its certificates cannot be read".to_owned(),
+        };
+        let _ = writeln!(text, "{}: {etcd}; {certificates}", control_plane.name);
+    }
+    if !status.differences.is_empty() {
+        text += "Differences from the inventory:\n";
+        text.extend(status.differences.iter().map(|difference| format!("  {difference}\n")));
+    }
+    text
+}
+
+pub fn exec(results: &Results) -> String {
+    let mut text = String::new();
+    for group in &results.groups {
+        let answer = &group.answer;
+        let status = match answer.status {
+            0 => String::new(),
+            124 => " (stopped at the time limit)".to_owned(),
+            status => format!(" (exit status {status})"),
+        };
+        let _ = writeln!(
+            text,
+            "== {}{status}{}",
+            names(&group.hosts),
+            if answer.cut { " (only the last MiB)" } else { "" }
+        );
+        text.extend(answer.output.lines().map(|line| format!("{line}\n")));
+    }
+    text
+}

@@ -1,0 +1,110 @@
+//! The connections of one run, and the first look at every host.
+
+use futures::future::join_all;
+
+use crate::host::Facts;
+use crate::inventory::{Host, Inventory};
+use crate::kube::Api;
+use crate::report::{Problem, Reporter, Result};
+use crate::ssh::{Connection, Dialer, Holder, Script};
+
+pub struct Fleet<'a> {
+    pub inventory: &'a Inventory,
+    pub reporter: Reporter,
+    connections: Vec<(&'a Host, Connection)>,
+}
+
+/// A host that has answered.
+#[derive(Clone)]
+pub struct Machine<'a> {
+    pub host: &'a Host,
+    pub connection: &'a Connection,
+    pub facts: Facts,
+}
+
+pub struct Survey<'a> {
+    pub machines: Vec<Machine<'a>>,
+    pub unreachable: Vec<(&'a Host, Problem)>,
+}
+
+impl<'a> Fleet<'a> {
+    /// Fetches the secrets that `hosts` need, and contacts none of them yet.
+    pub fn new(
+        inventory: &'a Inventory,
+        hosts: impl IntoIterator<Item = &'a Host>,
+        reporter: &Reporter,
+    ) -> Result<Self> {
+        let dialer = Dialer::new(inventory.folder(), reporter);
+        let connections = hosts.into_iter().map(|host| Ok((host, dialer.prepare(host)?))).collect::<Result<_>>()?;
+        Ok(Self { inventory, reporter: reporter.clone(), connections })
+    }
+
+    pub(super) fn connections(&self) -> impl Iterator<Item = (&'a Host, &Connection)> {
+        self.connections.iter().map(|(host, connection)| (*host, connection))
+    }
+
+    /// Gathers every host's facts. With a `holder`, it locks them first, so that the facts stay true.
+    pub(super) async fn survey(&self, holder: Option<&Holder>) -> Result<Survey<'_>> {
+        self.reporter.stage("Reading the hosts");
+        let mut survey = Survey { machines: Vec::new(), unreachable: Vec::new() };
+        let mut open = Vec::new();
+        let logins = join_all(self.connections().map(async |(host, connection)| {
+            self.reporter.working(&host.name, "logging in");
+            (host, connection, connection.open().await)
+        }));
+        for (host, connection, login) in logins.await {
+            self.reporter.idle(&host.name);
+            match login {
+                Ok(()) => open.push((host, connection)),
+                Err(problem) => {
+                    survey.unreachable.push((host, problem.under(format!("{} cannot be reached", host.name))))
+                }
+            }
+        }
+        if let Some(holder) = holder {
+            lock(&open, holder).await?;
+        }
+        let machines = join_all(open.into_iter().map(async |(host, connection)| {
+            let facts = Facts::gather(connection, &host.address).await;
+            Ok(Machine {
+                host,
+                connection,
+                facts: facts.map_err(|problem| problem.under(format!("{} cannot be read", host.name)))?,
+            })
+        }));
+        survey.machines = Problem::gather(machines.await)?;
+        Ok(survey)
+    }
+
+    /// After an interruption: lets each host's running command end, then revokes the run's tokens.
+    pub async fn wind_down(&self) {
+        let locked = || self.connections().filter(|(_, connection)| connection.is_locked());
+        let nothing = Script::to("wait for the running command").within(std::time::Duration::from_secs(600));
+        join_all(locked().map(|(_, connection)| connection.ask(&nothing))).await;
+        for (host, connection) in locked().filter(|(host, _)| host.is_control_plane()) {
+            let Ok(Facts { interface: Some(interface), record, .. }) = Facts::gather(connection, &host.address).await
+            else {
+                continue;
+            };
+            if record.unfinished.is_none()
+                && let Err(problem) = Api::revoke_tickets(connection, interface.address).await
+            {
+                self.reporter.warn(format!("{}: {}; the next run will", host.name, problem.message()));
+            }
+        }
+    }
+
+    pub async fn close(&self) {
+        join_all(self.connections().map(|(_, connection)| connection.close())).await;
+    }
+}
+
+/// Control planes go first and in name order, so that of two runs, one gets them all.
+async fn lock(hosts: &[(&Host, &Connection)], holder: &Holder) -> Result<()> {
+    let (mut control_planes, others): (Vec<_>, Vec<_>) = hosts.iter().partition(|(host, _)| host.is_control_plane());
+    control_planes.sort_by_key(|entry: &&(&Host, _)| &entry.0.name);
+    for (_, connection) in control_planes {
+        connection.lock(holder).await?;
+    }
+    join_all(others.iter().map(|(_, connection)| connection.lock(holder))).await.into_iter().collect()
+}

@@ -1,0 +1,142 @@
+//! Proving that a cluster works: a pod on each node reaches a pod on another, DNS and a Service.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::member::Member;
+use crate::host::record;
+use crate::kube::Api;
+use crate::model::random_word;
+use crate::report::{Problem, Reporter, Result};
+use crate::ssh::{Script, template};
+
+const LABEL: &str = "kubewright/proof";
+
+const POD_SECONDS: u64 = 120;
+/// Routes are in place before pods are, so this waits only on a busy machine.
+const PING_SECONDS: u64 = 15;
+/// CoreDNS may have to be pulled first.
+const SERVICE_SECONDS: u64 = 120;
+
+struct Pod<'m, 'a> {
+    node: &'m Member<'a>,
+    pid: u32,
+    address: Ipv4Addr,
+}
+
+/// Proves `changed`, against the first of `partners` (control planes come first) and each other.
+pub async fn prove(api: Api<'_>, changed: &[&Member<'_>], partners: &[&Member<'_>], reporter: &Reporter) -> Result<()> {
+    if changed.is_empty() {
+        return Ok(());
+    }
+    reporter.stage("Proving that it works");
+    let mut nodes = changed.to_vec();
+    let is_new = |partner: &&&Member| !changed.iter().any(|node| node.name() == partner.name());
+    if !changed.iter().any(|node| node.host.is_control_plane()) || changed.len() == 1 {
+        nodes.splice(0..0, partners.iter().filter(is_new).take(1).copied());
+    }
+    let run = random_word(5);
+    let verdict = exercise(api, &nodes, &run).await;
+    // The label also catches the pods of a run that was interrupted.
+    let removed =
+        api.kubectl("remove the proof's pods", &["delete", "pods", "-l", LABEL, "--wait=false", "--force"]).await;
+    nodes.iter().for_each(|node| reporter.idle(node.name()));
+    verdict.and(removed.map(drop))
+}
+
+async fn exercise(api: Api<'_>, nodes: &[&Member<'_>], run: &str) -> Result<()> {
+    let image = record::pause_image(nodes[0].connection).await?;
+    let name = |index: usize| format!("kubewright-proof-{run}-{index}");
+    let objects = nodes.iter().enumerate().map(|(index, node)| pod_object(&name(index), node, &image));
+    api.apply("start the proof's pods", objects.collect()).await?;
+
+    let pods = join_all(nodes.iter().enumerate().map(|(index, node)| find_pod(api, node, name(index)))).await;
+    let pods = all_pass("no pod starts on", "look at `journalctl -u kubelet -u containerd` there", nodes, pods)?;
+
+    // A ping crosses both ways, so the others' pings prove the first pod's node too.
+    let (hub, others) = pods.split_first().expect("there is at least one node");
+    let pings = join_all(others.iter().map(|pod| reach_pod(pod, hub))).await;
+    let headline = format!("pods on {} cannot be reached from", hub.node.name());
+    all_pass(
+        &headline,
+        "check that UDP port 8472 is open between the nodes, and carries full-size packets",
+        &nodes[1..],
+        pings,
+    )?;
+
+    let services = join_all(pods.iter().map(reach_service)).await;
+    let hint = "look at the coredns and kube-proxy pods with `kubectl -n kube-system get pods -o wide`";
+    all_pass("DNS or Services do not work for pods on", hint, nodes, services).map(drop)
+}
+
+/// One problem that names every node on which this part failed, with the first one's evidence.
+fn all_pass<T>(headline: &str, hint: &str, nodes: &[&Member], results: Vec<Result<T>>) -> Result<Vec<T>> {
+    let failed: Vec<_> = nodes
+        .iter()
+        .zip(&results)
+        .filter(|(_, result)| result.is_err())
+        .map(|(node, _)| node.name().as_str())
+        .collect();
+    let headline = format!("the cluster does not work: {headline} {}", failed.join(", "));
+    results.into_iter().collect::<Result<_>>().map_err(|problem| problem.under(headline).hint(hint))
+}
+
+fn pod_object(name: &str, node: &Member, image: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": name, "namespace": "kube-system", "labels": {LABEL: "true"}},
+        "spec": {
+            "nodeName": node.name(),
+            "tolerations": [{"operator": "Exists"}],
+            "serviceAccountName": "kubewright",
+            "enableServiceLinks": false,
+            // Should we die, the pod does not run for ever.
+            "activeDeadlineSeconds": 900,
+            "terminationGracePeriodSeconds": 1,
+            "containers": [{"name": "pause", "image": image, "imagePullPolicy": "IfNotPresent"}],
+        },
+    })
+}
+
+fn script(purpose: String, seconds: u64) -> Script {
+    Script::to(purpose).within(Duration::from_secs(seconds + 30)).code(template!("cluster/proof.sh"))
+}
+
+async fn run(node: &Member<'_>, doing: &str, script: Script) -> Result<String> {
+    node.connection.reporter().working(node.name(), doing);
+    Ok(node.connection.ask(&script).await?.ok()?.stdout().into_owned())
+}
+
+async fn find_pod<'m, 'a>(api: Api<'_>, node: &'m Member<'a>, name: String) -> Result<Pod<'m, 'a>> {
+    let script = script(format!("find a running pod on {} within {POD_SECONDS} s", node.name()), POD_SECONDS);
+    let found = match run(node, "waiting for a pod to start", script.set("pod", &name).call("find_pod", [POD_SECONDS]))
+        .await
+    {
+        Ok(found) => found,
+        Err(problem) => {
+            let warnings = format!("--field-selector=involvedObject.name={name},type=Warning");
+            let events = api
+                .kubectl("read the pod's events", &["get", "events", &warnings, "-o", "jsonpath={.items[-1:].message}"])
+                .await;
+            return Err(events.into_iter().filter(|message| !message.is_empty()).fold(problem, Problem::cause));
+        }
+    };
+    let pod = |(pid, address): (&str, &str)| Some(Pod { node, pid: pid.parse().ok()?, address: address.parse().ok()? });
+    Ok(found.trim().split_once(' ').and_then(pod).context("the pod got no address")?)
+}
+
+async fn reach_pod(from: &Pod<'_, '_>, to: &Pod<'_, '_>) -> Result<String> {
+    let purpose = format!("ping {} on {} from {} on {}", to.address, to.node.name(), from.address, from.node.name());
+    let arguments = [from.pid.to_string(), to.address.to_string(), PING_SECONDS.to_string()];
+    run(from.node, "reaching a pod on another node", script(purpose, PING_SECONDS).call("reach_pod", arguments)).await
+}
+
+async fn reach_service(from: &Pod<'_, '_>) -> Result<String> {
+    let script = script(format!("reach kubernetes.default from a pod on {}", from.node.name()), SERVICE_SECONDS);
+    run(from.node, "waiting for DNS and Services", script.call("reach_service", [from.pid.into(), SERVICE_SECONDS]))
+        .await
+}

@@ -1,0 +1,154 @@
+//! containerd's configuration: ours is a few keys in a file that others may own.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+use crate::model::{Version, merge};
+
+/// Earlier releases cannot run Kubernetes 1.26, or mishandle some pod networks.
+pub const OLDEST: Version = Version(1, 6, 5);
+
+const REGISTRIES: &str = "/etc/containerd/certs.d";
+const CNI_PROGRAMS: &str = "/opt/cni/bin";
+
+#[derive(Debug, Deserialize)]
+pub struct Wanted {
+    pub pause_image: String,
+    pub root: Option<String>,
+    /// The user's own keys, which win.
+    pub extra: Value,
+}
+
+/// The version in the output of `containerd --version`.
+pub fn version(output: &str) -> Option<Version> {
+    output.split_whitespace().nth(2)?.parse().ok()
+}
+
+/// `existing` with the keys that Kubernetes needs. Every other key and comment stays as it is.
+pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<String, String> {
+    if installed < OLDEST {
+        return Err(format!("containerd {installed} is too old: Kubernetes needs {OLDEST} or newer"));
+    }
+    let parsed = existing.parse::<DocumentMut>();
+    let mut document = parsed.map_err(|error| format!("containerd's config.toml is not valid: {}", error.message()))?;
+    let layout = match document.get("version").and_then(Item::as_integer) {
+        Some(layout @ 2..) => layout,
+        _ if document.get("plugins").and_then(Item::as_table_like).is_some_and(|plugins| !plugins.is_empty()) => {
+            return Err(
+                "containerd's config.toml has plugin settings but no `version = 2`: convert it first".to_owned()
+            );
+        }
+        _ if installed < Version(2, 0, 0) => 2,
+        _ => 3,
+    };
+    if let Some(disabled) = document.get_mut("disabled_plugins").and_then(Item::as_array_mut) {
+        disabled.retain(|plugin| !plugin.as_str().is_some_and(|name| name.split('.').any(|part| part == "cri")));
+    }
+
+    let mut settings = needed(&document, layout, installed, wanted);
+    merge(&mut settings, &wanted.extra);
+    lay(document.as_table_mut(), &settings)?;
+    Ok(document.to_string())
+}
+
+fn needed(document: &DocumentMut, layout: i64, installed: Version, wanted: &Wanted) -> Value {
+    let (runtime_plugin, images_plugin) = match layout {
+        2 => ("io.containerd.grpc.v1.cri", "io.containerd.grpc.v1.cri"),
+        _ => ("io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"),
+    };
+    let present = |plugin: &str, table: &str, key: &str| document.get("plugins")?.get(plugin)?.get(table)?.get(key);
+
+    // Setting both spellings is an error, so keep to the one in use.
+    let single_folder =
+        present(runtime_plugin, "cni", "bin_dir").and_then(Item::as_str).is_some_and(|dir| !dir.is_empty());
+    let cni = if layout == 2 || installed < Version(2, 1, 0) || single_folder {
+        json!({"bin_dir": CNI_PROGRAMS})
+    } else {
+        let listed = present(runtime_plugin, "cni", "bin_dirs").and_then(Item::as_array).into_iter().flatten();
+        let others = listed.filter_map(|folder| folder.as_str()).filter(|folder| *folder != CNI_PROGRAMS);
+        json!({"bin_dirs": ([CNI_PROGRAMS].into_iter().chain(others).collect::<Vec<_>>())})
+    };
+    let runc = json!({"runtime_type": "io.containerd.runc.v2", "options": {"SystemdCgroup": true}});
+    let mut images = match layout {
+        2 => json!({"sandbox_image": wanted.pause_image}),
+        _ => json!({"pinned_images": {"sandbox": wanted.pause_image}}),
+    };
+    // Mirrors in the file rule a folder out, and a list of folders makes some releases ignore them all.
+    let has_mirrors =
+        present(images_plugin, "registry", "mirrors").and_then(Item::as_table_like).is_some_and(|all| !all.is_empty());
+    let folder = present(images_plugin, "registry", "config_path").and_then(Item::as_str).unwrap_or_default();
+    if !has_mirrors && (folder.is_empty() || folder.contains(':')) {
+        images["registry"] = json!({"config_path": REGISTRIES});
+    }
+
+    let mut settings = json!({"version": layout, "plugins": {images_plugin: images}});
+    merge(
+        &mut settings,
+        &json!({"plugins": {runtime_plugin: {"cni": cni, "containerd": {"runtimes": {"runc": runc}}}}}),
+    );
+    if let Some(root) = &wanted.root {
+        settings["root"] = json!(root);
+    }
+    settings
+}
+
+/// Writes `settings` into `table`, leaving a value that is already right as it is spelt.
+fn lay(table: &mut dyn TableLike, settings: &Value) -> Result<(), String> {
+    for (key, setting) in settings.as_object().into_iter().flatten() {
+        if setting.is_object() {
+            let mut headless = Table::new();
+            headless.set_implicit(true);
+            if !table.contains_key(key) {
+                table.insert(key, Item::Table(headless));
+            }
+            let inner = table.get_mut(key).and_then(Item::as_table_like_mut);
+            lay(inner.ok_or(format!("`{key}` in containerd's config.toml is not a table"))?, setting)?;
+        } else if table.get(key).and_then(Item::as_value).and_then(as_json).as_ref() != Some(setting) {
+            let value = serde::Serialize::serialize(setting, toml_edit::ser::ValueSerializer::new());
+            let value =
+                Item::Value(value.map_err(|error| format!("containerd's setting `{key}` is not TOML: {error}"))?);
+            match table.get_mut(key) {
+                Some(old) => *old = value,
+                None => drop(table.insert(key, value)),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn as_json(value: &toml_edit::Value) -> Option<Value> {
+    Value::deserialize(serde::de::IntoDeserializer::into_deserializer(value.clone())).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn configured(existing: &str, installed: Version) -> String {
+        let wanted = Wanted { pause_image: "registry.example/pause:3.10".into(), root: None, extra: json!({}) };
+        let once = configure(existing, installed, &wanted).unwrap();
+        assert_eq!(configure(&once, installed, &wanted).unwrap(), once, "a second run changed the file");
+        once
+    }
+
+    #[test]
+    fn a_file_that_disables_cri_gets_the_layout_of_its_version() {
+        insta::assert_snapshot!(configured("# theirs\ndisabled_plugins = [\"cri\"]\n", Version(2, 1, 4)));
+    }
+
+    #[test]
+    fn other_peoples_keys_and_spelling_stay() {
+        let theirs = r#"version = 2
+[plugins.'io.containerd.grpc.v1.cri']
+  sandbox_image = 'registry.example/pause:3.10' # pinned
+  [plugins.'io.containerd.grpc.v1.cri'.cni]
+    bin_dir = "/usr/lib/cni"
+  [plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.gpu]
+    runtime_type = "io.containerd.runc.v2"
+  [plugins.'io.containerd.grpc.v1.cri'.registry.mirrors."docker.io"]
+    endpoint = ["https://mirror.example"]
+"#;
+        insta::assert_snapshot!(configured(theirs, Version(1, 6, 20)));
+    }
+}

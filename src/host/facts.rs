@@ -1,0 +1,190 @@
+//! Everything that we know about a host, from one round trip.
+
+use std::net::Ipv4Addr;
+
+use serde::Serialize;
+
+use super::Os;
+use super::record::{self, CaDigest, Record};
+use crate::model::{Address, Cidr, Version};
+use crate::report::Result;
+use crate::ssh::{Connection, Reply, Script, template};
+
+/// What is serialised is what templates see as `facts`.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Facts {
+    pub os: Os,
+    pub hostname: String,
+    /// As `uname -m` has it.
+    pub architecture: String,
+    pub kernel: String,
+    pub cpus: u32,
+    pub memory_mib: u64,
+    pub cgroup_version: u8,
+    pub interfaces: Vec<Interface>,
+    /// The interface that has the inventory's address, if one does.
+    pub interface: Option<Interface>,
+    /// A resolver file that works inside pods: one with a server that is not on loopback.
+    pub resolver: Option<String>,
+    pub has_network_manager: bool,
+    /// Those of a few programs that are installed.
+    pub programs: Vec<String>,
+    pub time_services: Vec<String>,
+    #[serde(skip)]
+    pub has_systemd: bool,
+    /// The host's clock less ours, in seconds.
+    #[serde(skip)]
+    pub clock_ahead: i64,
+    #[serde(skip)]
+    pub routes: Vec<Route>,
+    #[serde(skip)]
+    pub record: Record,
+    /// The CA that Kubernetes on this host trusts.
+    #[serde(skip)]
+    pub ca: Option<CaDigest>,
+    #[serde(skip)]
+    pub api_server: Option<Version>,
+    #[serde(skip)]
+    pub kubelet_patch: Option<String>,
+    /// Kubernetes' files. This and the rest are gathered only from a host that has yet to join.
+    #[serde(skip)]
+    pub leftovers: Vec<String>,
+    #[serde(skip)]
+    pub cni_configs: Vec<String>,
+    #[serde(skip)]
+    pub listeners: Vec<Listener>,
+    #[serde(skip)]
+    pub containerd: Option<Version>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Interface {
+    pub name: String,
+    pub address: Ipv4Addr,
+    pub mtu: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Route {
+    /// Absent for the default route.
+    pub to: Option<Cidr>,
+    pub device: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listener {
+    pub port: u16,
+    pub program: String,
+}
+
+impl Facts {
+    pub async fn gather(connection: &Connection, address: &Address) -> Result<Self> {
+        let script = Script::to("read the host's facts").set("address", address).set("record", record::FOLDER);
+        Self::parse(&connection.ask(&script.code(template!("host/facts.sh"))).await?.ok()?)
+    }
+
+    fn parse(reply: &Reply) -> Result<Self> {
+        let text = |label| reply.get(label).unwrap_or_default();
+        let word = |label, index| text(label).split_whitespace().nth(index).unwrap_or_default().to_owned();
+        let all = |label| reply.frames().filter(move |frame| frame.label == label);
+        let interfaces = interfaces(&text("addresses"), &text("links"));
+        let resolved: Vec<Ipv4Addr> = text("resolved").split_whitespace().flat_map(str::parse).collect();
+        Ok(Self {
+            os: Os::parse(&text("os-release")),
+            hostname: word("uname", 0),
+            kernel: word("uname", 1),
+            architecture: word("uname", 2),
+            cpus: word("cpus", 0).parse().unwrap_or(0),
+            memory_mib: word("memory", 1).parse().unwrap_or(0) / 1024,
+            cgroup_version: if reply.get("cgroup2").is_some() { 2 } else { 1 },
+            interface: interfaces.iter().find(|interface| resolved.contains(&interface.address)).cloned(),
+            interfaces,
+            resolver: all("resolver").find(|file| works_in_pods(&file.text())).map(|file| file.detail.clone()),
+            has_network_manager: reply.get("network-manager").is_some(),
+            programs: all("program").map(|frame| frame.detail.clone()).collect(),
+            time_services: all("time-service").map(|frame| frame.detail.clone()).collect(),
+            has_systemd: reply.get("systemd").is_some(),
+            clock_ahead: word("clock", 0).parse().unwrap_or(0) - jiff::Timestamp::now().as_second(),
+            routes: text("routes").lines().filter_map(route).collect(),
+            record: Record::parse(reply)?,
+            ca: reply.get("ca").map(|pem| CaDigest::of(&pem)),
+            api_server: word("api-server", 0).parse().ok(),
+            kubelet_patch: reply.get("kubelet-patch").map(Into::into),
+            leftovers: all("leftover").map(|frame| frame.text().into()).collect(),
+            cni_configs: all("cni-config").map(|frame| frame.text().into()).collect(),
+            listeners: text("listeners").lines().filter_map(listener).collect(),
+            containerd: super::containerd::version(&text("containerd")),
+        })
+    }
+}
+
+fn word_after<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+    line.split_whitespace().skip_while(|word| *word != key).nth(1)
+}
+
+fn interfaces(addresses: &str, links: &str) -> Vec<Interface> {
+    let interface = |line: &str| {
+        let (index, rest) = line.split_once(':')?;
+        let link = links.lines().find(|link| link.split(':').next() == Some(index))?;
+        Some(Interface {
+            name: rest.split_whitespace().next()?.to_owned(),
+            address: word_after(line, "inet")?.split('/').next()?.parse().ok()?,
+            mtu: word_after(link, "mtu")?.parse().ok()?,
+        })
+    };
+    addresses.lines().filter_map(interface).filter(|interface| !interface.address.is_loopback()).collect()
+}
+
+fn route(line: &str) -> Option<Route> {
+    let to = match line.split_whitespace().next()? {
+        "default" => None,
+        range if range.contains('/') => Some(range.parse().ok()?),
+        address => Some(format!("{address}/32").parse().ok()?),
+    };
+    Some(Route { to, device: word_after(line, "dev")?.to_owned() })
+}
+
+fn listener(line: &str) -> Option<Listener> {
+    let port = line.split_whitespace().nth(3)?.rsplit(':').next()?.parse().ok()?;
+    Some(Listener { port, program: line.split('"').nth(1).unwrap_or("a program").to_owned() })
+}
+
+/// A loopback server inside a pod is the pod itself, which makes CoreDNS loop.
+fn works_in_pods(resolv_conf: &str) -> bool {
+    let is_server = |line: &&str| line.trim_start().starts_with("nameserver");
+    let servers: Vec<_> =
+        resolv_conf.lines().filter(is_server).filter_map(|line| word_after(line, "nameserver")).collect();
+    !servers.is_empty() && !servers.iter().any(|server| server.starts_with("127.") || *server == "::1")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_find_their_links_mtu() {
+        let addresses =
+            "1: lo    inet 127.0.0.1/8 scope host lo\n12: eth0    inet 192.0.2.11/24 brd 192.0.2.255 scope global eth0";
+        let links =
+            "1: lo: <LOOPBACK,UP> mtu 65536 qdisc noqueue\n12: eth0@if13: <BROADCAST,UP> mtu 1400 qdisc noqueue";
+        assert_eq!(
+            interfaces(addresses, links),
+            [Interface { name: "eth0".into(), address: [192, 0, 2, 11].into(), mtu: 1400 }]
+        );
+    }
+
+    #[test]
+    fn a_stub_resolver_is_no_use_to_pods() {
+        assert!(!works_in_pods("# nameserver 192.0.2.1\nnameserver 127.0.0.53\n"));
+        assert!(!works_in_pods("nameserver 127.0.0.1\nnameserver 192.0.2.1\n"));
+        assert!(!works_in_pods("search example.com\n"));
+        assert!(works_in_pods("nameserver 192.0.2.1\n"));
+    }
+
+    #[test]
+    fn listeners_and_routes_are_read() {
+        let line = r#"LISTEN 0 4096 [::]:6443 [::]:* users:(("nginx",pid=7,fd=3))"#;
+        assert_eq!(listener(line), Some(Listener { port: 6443, program: "nginx".into() }));
+        assert_eq!(route("10.244.0.7 via 192.0.2.1 dev tun0").unwrap().to, "10.244.0.7/32".parse().ok());
+    }
+}

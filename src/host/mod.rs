@@ -1,0 +1,9 @@
+//! What a host is: its facts, its operating system, and our record on it.
+
+pub mod containerd;
+mod facts;
+mod os;
+pub mod record;
+
+pub use facts::{Facts, Interface, Listener, Route};
+pub use os::{Family, Os};

@@ -1,0 +1,224 @@
+//! Hosts, with their ranges written out and their groups' settings laid under their own.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::schema::{Entry, File};
+use super::yaml::{At, Mistake, OrText};
+use super::{Access, Containerd, Host, Kind, Settings, range};
+use crate::model::{self, Address, GroupName, Minor, Name};
+
+const MOST_HOSTS: usize = 10_000;
+
+type Result<T> = std::result::Result<T, Mistake>;
+
+/// One host's line in the file.
+struct Listing<'a> {
+    name: Name,
+    kind: Kind,
+    address: Address,
+    entry: Option<&'a Entry>,
+    line: usize,
+}
+
+pub fn resolve(file: &File, folder: &Path) -> Result<Vec<Host>> {
+    let listings = listings(file)?;
+    let groups = groups(file, &listings)?;
+    let everyone = Entry {
+        ssh: file.ssh.clone(),
+        kubelet: file.kubelet.clone(),
+        containerd: file.containerd.clone(),
+        waive: file.waive.clone(),
+        ..Entry::default()
+    };
+    let mut hosts = Vec::new();
+    let mut seen: HashMap<String, &Listing> = HashMap::new();
+    for listing in &listings {
+        let own_groups = listing.entry.map_or(&[][..], |entry| &entry.groups.0);
+        let names = ["all", listing.kind.section()].into_iter().chain(own_groups.iter().map(GroupName::as_str));
+        let mut host = bare_host(listing, own_groups);
+        for layer in
+            [&everyone].into_iter().chain(names.filter_map(|name| groups.get(name).copied())).chain(listing.entry)
+        {
+            lay(&mut host, layer, folder)?;
+            check_versions(&host, layer, file)?;
+        }
+        for identity in identities(&host) {
+            if let Some(first) = seen.insert(identity.clone(), listing) {
+                let message = format!("{} has {identity}, and so has {} on line {}", host.name, first.name, first.line);
+                return Err(Mistake::at(listing.line, message).hint("list each machine once, under a name of its own"));
+            }
+        }
+        hosts.push(host);
+    }
+    Ok(hosts)
+}
+
+/// What no two hosts may share.
+fn identities(host: &Host) -> Vec<String> {
+    let mut identities = vec![format!("the name {}", host.name)];
+    if host.kind != Kind::Other {
+        identities.push(format!("the address {}", host.address));
+    }
+    if host.ssh.local {
+        identities.push("`ssh: local`".to_owned());
+    } else if let Some(door) = &host.ssh.host {
+        let through = host.ssh.jump.as_ref().map(|jump| format!(" behind {jump}")).unwrap_or_default();
+        identities.push(format!("the SSH address {door}:{}{through}", host.ssh.port.unwrap_or(22)));
+    }
+    identities
+}
+
+fn listings(file: &File) -> Result<Vec<Listing<'_>>> {
+    let mut listings = Vec::new();
+    for (kind, section) in Kind::ALL.into_iter().zip([&file.control_planes, &file.workers, &file.hosts]) {
+        for (key, value) in section {
+            let (address, entry) = match &value.value {
+                OrText::Text(address) => (Some(At { line: value.line, value: address.clone() }), None),
+                OrText::Full(entry) => (entry.address.clone(), Some(entry)),
+            };
+            let address = address.ok_or_else(|| {
+                key.mistake(format!("{} has no address", key.value))
+                    .hint("add `address:` with its IP address or DNS name")
+            })?;
+            let names: Vec<Name> = range::expand(key)?;
+            let addresses: Vec<Address> = range::expand(&address)?;
+            if names.len() != addresses.len() {
+                let message = format!("{} names do not pair up with {} addresses", names.len(), addresses.len());
+                return Err(key
+                    .mistake(message)
+                    .hint("give both the same kind of range, as in `w[1:3]: 192.0.2.[21:23]`"));
+            }
+            if listings.len() + names.len() > MOST_HOSTS {
+                return Err(key.mistake(format!("an inventory holds at most {MOST_HOSTS} hosts")));
+            }
+            for (name, address) in names.into_iter().zip(addresses) {
+                if name.as_str() == "all" || Kind::ALL.iter().any(|kind| kind.section() == name.as_str()) {
+                    return Err(key
+                        .mistake(format!("`{name}` already names a group"))
+                        .hint("give the host another name"));
+                }
+                listings.push(Listing { name, kind, address, entry, line: key.line });
+            }
+        }
+    }
+    Ok(listings)
+}
+
+/// The groups that have settings. One that nobody belongs to is a typing mistake.
+fn groups<'a>(file: &'a File, listings: &[Listing]) -> Result<IndexMap<String, &'a Entry>> {
+    let joined = listings.iter().flat_map(|listing| listing.entry).flat_map(|entry| &entry.groups.0);
+    let mut known: Vec<&str> =
+        joined.map(GroupName::as_str).chain(Kind::ALL.map(Kind::section)).chain(["all"]).collect();
+    known.sort_unstable();
+    known.dedup();
+    let mut groups = IndexMap::new();
+    for (key, entry) in &file.groups {
+        let name = key.to_lowercase();
+        if known.binary_search(&name.as_str()).is_err() {
+            return Err(key.mistake(format!("no host is in the group `{name}`")).suggest(&name, &known));
+        }
+        if entry.address.is_some() || !entry.groups.0.is_empty() {
+            return Err(key.mistake("a group cannot set `address` or `groups`").hint("set them on each host"));
+        }
+        if groups.insert(name, entry).is_some() {
+            return Err(key.mistake(format!("the group `{}` appears twice", key.value)));
+        }
+    }
+    Ok(groups)
+}
+
+fn bare_host(listing: &Listing, groups: &[GroupName]) -> Host {
+    Host {
+        name: listing.name.clone(),
+        kind: listing.kind,
+        address: listing.address.clone(),
+        ssh: Access::default(),
+        os: Default::default(),
+        kubernetes: None,
+        groups: groups.to_vec(),
+        labels: Default::default(),
+        taints: Vec::new(),
+        kubelet: Settings::new(),
+        containerd: Containerd::default(),
+        waive: Default::default(),
+    }
+}
+
+/// Lays one level of settings over what the host has so far.
+fn lay(host: &mut Host, layer: &Entry, folder: &Path) -> Result<()> {
+    if let Some(ssh) = &layer.ssh {
+        match &ssh.value {
+            OrText::Text(word) if word.eq_ignore_ascii_case("local") => host.ssh.local = true,
+            OrText::Text(_) => {
+                return Err(ssh.mistake("`ssh` is a mapping, or the word `local`").hint("write `ssh: {user: ubuntu}`"));
+            }
+            OrText::Full(access) => lay_access(&mut host.ssh, access.clone(), folder),
+        }
+    }
+    host.os = layer.os.unwrap_or(host.os);
+    replace(&mut host.kubernetes, layer.kubernetes.as_ref().map(|version| version.value));
+    host.labels.extend(layer.labels.clone());
+    for taint in &layer.taints.0 {
+        host.taints.retain(|earlier| !earlier.same_slot(taint));
+        host.taints.push(taint.clone());
+    }
+    merge(&mut host.kubelet, &layer.kubelet);
+    replace(&mut host.containerd.version, layer.containerd.version.clone());
+    replace(&mut host.containerd.root, layer.containerd.root.clone());
+    merge(&mut host.containerd.config, &layer.containerd.config);
+    host.waive.extend(&layer.waive.0);
+    Ok(())
+}
+
+fn lay_access(access: &mut Access, over: Access, folder: &Path) {
+    let locate = |path: PathBuf| match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
+    };
+    access.local = false;
+    replace(&mut access.user, over.user);
+    replace(&mut access.host, over.host);
+    replace(&mut access.port, over.port);
+    replace(&mut access.key, over.key.map(locate));
+    replace(&mut access.jump, over.jump);
+    replace(&mut access.config, over.config.map(locate));
+    replace(&mut access.known_hosts, over.known_hosts.map(locate));
+    replace(&mut access.password, over.password);
+    replace(&mut access.sudo_password, over.sudo_password);
+}
+
+fn replace<T>(setting: &mut Option<T>, over: Option<T>) {
+    if over.is_some() {
+        *setting = over;
+    }
+}
+
+fn merge(settings: &mut Settings, over: &Settings) {
+    for (key, value) in over {
+        model::merge(settings.entry(key).or_insert(Value::Null), value);
+    }
+}
+
+fn check_versions(host: &Host, layer: &Entry, file: &File) -> Result<()> {
+    let Some(cluster) = file.kubernetes.as_ref().map(|version| version.minor) else { return Ok(()) };
+    if let Some(own) = &layer.kubernetes {
+        if host.is_control_plane() && own.minor != cluster {
+            return Err(own.mistake(format!("the control plane {} must run the cluster's minor, {cluster}", host.name)));
+        }
+        if !own.minor.may_serve(cluster) {
+            let message = format!("{} cannot run Kubernetes {} in a {cluster} cluster", host.name, own.minor);
+            return Err(own
+                .mistake(message)
+                .hint("a node may be up to three minors older (two, if it runs 1.24), and never newer"));
+        }
+    }
+    if cluster < Minor(25) && !layer.kubelet.is_empty() {
+        let mistake = layer.kubelet.mistake("kubeadm takes `kubelet` settings for single nodes only from 1.25");
+        return Err(mistake.hint("set them for every node under `kubeadm.KubeletConfiguration`"));
+    }
+    Ok(())
+}

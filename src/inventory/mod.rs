@@ -1,0 +1,226 @@
+//! The user's description of a cluster, validated.
+
+mod hosts;
+mod pattern;
+mod range;
+mod resolve;
+mod schema;
+#[cfg(test)]
+pub mod tests;
+pub mod yaml;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use pattern::Pattern;
+
+use crate::model::{
+    AbsolutePath, Address, CheckName, Cidr, GroupName, ImageRepository, LabelKey, LabelValue, Name, SecretSource,
+    SshWord, Taint, Url, VersionPrefix, WantedVersion,
+};
+use crate::report::Result;
+use yaml::Document;
+
+/// Free-form settings that are passed on to another program.
+pub type Settings = Map<String, Value>;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Inventory {
+    /// The file, as the user named it.
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub name: Option<Name>,
+    /// Absent when the inventory lists only `hosts`.
+    pub cluster: Option<Cluster>,
+    pub sources: SourceSettings,
+    /// Control planes, then workers, then the others, each in the order written.
+    pub hosts: Vec<Host>,
+}
+
+impl Inventory {
+    pub fn load(path: &Path) -> Result<Self> {
+        let document = Document::open(path)
+            .map_err(|problem| problem.hint("name the inventory with -f FILE, or write one with `kubewright init`"))?;
+        Self::parse(&document, path)
+    }
+
+    pub fn parse(document: &Document, path: &Path) -> Result<Self> {
+        resolve::inventory(document.read()?, path).map_err(|mistake| document.explain(mistake))
+    }
+
+    /// Where the inventory's relative paths start.
+    pub fn folder(&self) -> &Path {
+        folder_of(&self.path)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.kind != Kind::Other)
+    }
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Cluster {
+    pub name: Name,
+    pub kubernetes: WantedVersion,
+    pub network: Network,
+    pub schedule_on_control_planes: bool,
+    /// Laid over the kubeadm documents that we generate.
+    pub kubeadm: BTreeMap<KubeadmKind, Settings>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum KubeadmKind {
+    InitConfiguration,
+    JoinConfiguration,
+    ClusterConfiguration,
+    KubeletConfiguration,
+    KubeProxyConfiguration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Network {
+    pub plugin: Plugin,
+    pub pods: Cidr,
+    pub services: Cidr,
+}
+
+impl Network {
+    /// Each node gets a /24 of the pod range.
+    pub const NODE_PREFIX: u8 = 24;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plugin {
+    #[default]
+    Builtin,
+    None,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SourceSettings {
+    pub preset: Preset,
+    pub packages: Option<Url>,
+    pub containerd: Option<Url>,
+    pub images: Option<ImageRepository>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Preset {
+    #[default]
+    Upstream,
+    China,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Host {
+    pub name: Name,
+    pub kind: Kind,
+    pub address: Address,
+    pub ssh: Access,
+    /// What the lab starts for this host. Real hosts are detected.
+    pub os: LabOs,
+    /// Set where the host is to differ from the cluster.
+    pub kubernetes: Option<WantedVersion>,
+    pub groups: Vec<GroupName>,
+    pub labels: BTreeMap<LabelKey, LabelValue>,
+    pub taints: Vec<Taint>,
+    pub kubelet: Settings,
+    pub containerd: Containerd,
+    pub waive: BTreeSet<CheckName>,
+}
+
+impl Host {
+    pub fn is_control_plane(&self) -> bool {
+        self.kind == Kind::ControlPlane
+    }
+
+    pub fn waives(&self, check: CheckName) -> bool {
+        self.waive.contains(&check)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    ControlPlane,
+    Worker,
+    /// Outside the cluster.
+    Other,
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::ControlPlane, Self::Worker, Self::Other];
+
+    /// The inventory key that lists such hosts, which is also the name of their group.
+    pub fn section(self) -> &'static str {
+        match self {
+            Self::ControlPlane => "control_planes",
+            Self::Worker => "workers",
+            Self::Other => "hosts",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::ControlPlane => "control plane",
+            Self::Worker => "worker",
+            Self::Other => "host",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LabOs {
+    #[default]
+    Ubuntu,
+    Centos,
+}
+
+impl LabOs {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Ubuntu => "ubuntu",
+            Self::Centos => "centos",
+        }
+    }
+}
+
+/// How to get a shell on a host. What is unset is left to the user's SSH configuration.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Access {
+    /// `ssh: local`: the host is the machine that we run on.
+    #[serde(skip_deserializing)]
+    pub local: bool,
+    pub user: Option<SshWord>,
+    pub host: Option<SshWord>,
+    pub port: Option<u16>,
+    pub key: Option<PathBuf>,
+    pub jump: Option<SshWord>,
+    pub config: Option<PathBuf>,
+    pub known_hosts: Option<PathBuf>,
+    #[serde(deserialize_with = "schema::secret_source")]
+    pub password: Option<SecretSource>,
+    #[serde(deserialize_with = "schema::secret_source")]
+    pub sudo_password: Option<SecretSource>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Containerd {
+    pub version: Option<VersionPrefix>,
+    pub root: Option<AbsolutePath>,
+    /// Laid over containerd's `config.toml`.
+    pub config: Settings,
+}

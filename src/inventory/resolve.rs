@@ -1,0 +1,113 @@
+//! From the file as written to an inventory, refusing what cannot be a cluster.
+
+use std::path::Path;
+
+use super::schema::{File, NetworkEntry};
+use super::yaml::{At, Mistake};
+use super::{Cluster, Host, Inventory, Kind, KubeadmKind, Network, Settings, folder_of, hosts};
+use crate::model::Cidr;
+
+/// kubeadm settings that we derive from another key, which must stay their one source.
+const DERIVED: [(KubeadmKind, &str, &str); 7] = [
+    (KubeadmKind::ClusterConfiguration, "/kubernetesVersion", "set `kubernetes`"),
+    (KubeadmKind::ClusterConfiguration, "/clusterName", "set `name`"),
+    (KubeadmKind::ClusterConfiguration, "/imageRepository", "set `sources.images`"),
+    (KubeadmKind::ClusterConfiguration, "/networking/podSubnet", "set `network.pods`"),
+    (KubeadmKind::ClusterConfiguration, "/networking/serviceSubnet", "set `network.services`"),
+    (KubeadmKind::InitConfiguration, "/nodeRegistration/name", "nodes take their names from the inventory"),
+    (KubeadmKind::JoinConfiguration, "/nodeRegistration/name", "nodes take their names from the inventory"),
+];
+
+/// kubeadm settings that later stages rely on.
+const FIXED: [(KubeadmKind, &str); 8] = [
+    (KubeadmKind::ClusterConfiguration, "/controlPlaneEndpoint"),
+    (KubeadmKind::ClusterConfiguration, "/controllerManager/extraArgs/node-cidr-mask-size"),
+    (KubeadmKind::ClusterConfiguration, "/certificatesDir"),
+    (KubeadmKind::ClusterConfiguration, "/etcd/external"),
+    (KubeadmKind::InitConfiguration, "/bootstrapTokens"),
+    (KubeadmKind::InitConfiguration, "/localAPIEndpoint"),
+    (KubeadmKind::JoinConfiguration, "/discovery"),
+    (KubeadmKind::JoinConfiguration, "/controlPlane"),
+];
+
+pub fn inventory(file: File, path: &Path) -> Result<Inventory, Mistake> {
+    let reserved =
+        [("etcd", &file.etcd), ("endpoint", &file.endpoint), ("control_plane_files", &file.control_plane_files)];
+    let in_use = reserved.iter().map(|(key, value)| (*key, value.line, value.len()));
+    for (key, line, entries) in in_use.chain([("roles", file.roles.line, file.roles.len())]) {
+        if entries > 0 {
+            return Err(
+                Mistake::at(line, format!("this version of kubewright does not support `{key}`")).hint("remove it")
+            );
+        }
+    }
+    let hosts = hosts::resolve(&file, folder_of(path))?;
+    let only_hosts =
+        !file.hosts.is_empty() && hosts.iter().all(|host| host.kind == Kind::Other) && file.kubernetes.is_none();
+    let cluster = if only_hosts { None } else { Some(cluster(&file, &hosts)?) };
+    Ok(Inventory { path: path.to_owned(), name: file.name, cluster, sources: file.sources, hosts })
+}
+
+fn cluster(file: &File, hosts: &[Host]) -> Result<Cluster, Mistake> {
+    let missing = |key: &str, example: &str| {
+        Mistake::at(1, format!("a cluster needs `{key}`")).hint(format!("add a line such as `{key}: {example}`"))
+    };
+    let name = file.name.clone().ok_or_else(|| missing("name", "prod"))?;
+    let kubernetes = file.kubernetes.as_ref().ok_or_else(|| missing("kubernetes", "1.34"))?.value;
+    if file.control_planes.is_empty() {
+        return Err(missing("control_planes", "{cp1: 192.0.2.11}"));
+    }
+    for (kind, settings) in &file.kubeadm {
+        check_kubeadm(*kind, settings)?;
+    }
+    Ok(Cluster {
+        name,
+        kubernetes,
+        network: network(&file.network, hosts)?,
+        schedule_on_control_planes: file.schedule_on_control_planes.unwrap_or(file.workers.is_empty()),
+        kubeadm: file.kubeadm.iter().map(|(kind, settings)| (*kind, settings.value.clone())).collect(),
+    })
+}
+
+fn check_kubeadm(kind: KubeadmKind, settings: &At<Settings>) -> Result<(), Mistake> {
+    let document = serde_json::Value::Object(settings.value.clone());
+    let fixed = FIXED.into_iter().chain([(kind, "/apiVersion"), (kind, "/kind")]);
+    for (owner, pointer, hint) in DERIVED.into_iter().chain(fixed.map(|(kind, pointer)| (kind, pointer, "remove it"))) {
+        if owner == kind && document.pointer(pointer).is_some() {
+            let key = pointer.replace('/', ".");
+            return Err(settings.mistake(format!("kubewright sets `{kind:?}{key}` itself")).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+fn network(entry: &NetworkEntry, hosts: &[Host]) -> Result<Network, Mistake> {
+    let or_default = |range: &Option<At<Cidr>>, default: &str| {
+        range.clone().unwrap_or(At { line: 1, value: default.parse().expect("the defaults are ranges") })
+    };
+    let (pods, services) = (or_default(&entry.pods, "10.244.0.0/16"), or_default(&entry.services, "10.96.0.0/12"));
+    if pods.overlaps(*services) {
+        let message = format!("the pod range {} overlaps the service range {}", *pods, *services);
+        return Err(
+            Mistake::at(pods.line.max(services.line), message).hint("change `network.pods` or `network.services`")
+        );
+    }
+    if !(12..=28).contains(&services.prefix_len()) {
+        return Err(services.mistake("the service range must be between a /12 and a /28"));
+    }
+    if pods.prefix_len() < Network::NODE_PREFIX - 16 {
+        return Err(pods.mistake("the pod range can be a /8 at most"));
+    }
+    let nodes: Vec<_> = hosts.iter().filter(|host| host.kind != Kind::Other).collect();
+    if pods.subnets(Network::NODE_PREFIX).nth(nodes.len() - 1).is_none() {
+        let message = format!("the pod range {} is too small: each of {} nodes takes a /24", *pods, nodes.len());
+        return Err(pods.mistake(message).hint("widen `network.pods`"));
+    }
+    for (key, range) in [("pods", &pods), ("services", &services)] {
+        if let Some(host) = nodes.iter().find(|host| host.address.ip().is_some_and(|ip| range.contains(ip))) {
+            let message = format!("{}'s address {} lies in the range for {key}, {}", host.name, host.address, **range);
+            return Err(range.mistake(message).hint(format!("set `network.{key}` to a range that nothing else uses")));
+        }
+    }
+    Ok(Network { plugin: entry.plugin, pods: *pods, services: *services })
+}

@@ -1,0 +1,75 @@
+//! The inventory as it is written, before ranges, groups and defaults are worked out.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+
+use super::yaml::{At, List, OrText};
+use super::{Access, Containerd, KubeadmKind, LabOs, Plugin, Settings, SourceSettings};
+use crate::model::{CheckName, Cidr, GroupName, LabelKey, LabelValue, Name, SecretSource, Taint, WantedVersion};
+
+/// Names, perhaps with a range, each with an address or a full entry.
+pub type Section = IndexMap<At<String>, At<OrText<Entry>>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub name: Option<Name>,
+    pub kubernetes: Option<At<WantedVersion>>,
+    pub ssh: Option<At<OrText<Access>>>,
+    pub control_planes: Section,
+    pub workers: Section,
+    pub hosts: Section,
+    pub groups: IndexMap<At<String>, Entry>,
+    pub network: NetworkEntry,
+    pub schedule_on_control_planes: Option<bool>,
+    pub kubelet: At<Settings>,
+    pub containerd: Containerd,
+    pub sources: SourceSettings,
+    pub kubeadm: BTreeMap<KubeadmKind, At<Settings>>,
+    pub waive: List<CheckName>,
+    pub etcd: Unsupported,
+    pub endpoint: Unsupported,
+    pub control_plane_files: Unsupported,
+    pub roles: At<Vec<IgnoredAny>>,
+}
+
+/// A key that is reserved, and may only be empty.
+pub type Unsupported = At<IndexMap<String, IgnoredAny>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NetworkEntry {
+    pub plugin: Plugin,
+    pub pods: Option<At<Cidr>>,
+    pub services: Option<At<Cidr>>,
+}
+
+/// The settings of a host or a group.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Entry {
+    pub address: Option<At<String>>,
+    pub ssh: Option<At<OrText<Access>>>,
+    pub os: Option<LabOs>,
+    pub kubernetes: Option<At<WantedVersion>>,
+    pub groups: List<GroupName>,
+    pub labels: IndexMap<LabelKey, LabelValue>,
+    pub taints: List<Taint>,
+    pub kubelet: At<Settings>,
+    pub containerd: Containerd,
+    pub waive: List<CheckName>,
+}
+
+/// Refuses a secret that is written out, without repeating it.
+pub fn secret_source<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SecretSource>, D::Error> {
+    match Option::deserialize(deserializer)? {
+        None => Ok(None),
+        Some(OrText::Full(source)) => Ok(Some(source)),
+        Some(OrText::Text(_)) => Err(D::Error::custom(
+            "a secret cannot be written in the inventory: use {env: NAME}, {file: PATH} or {command: LINE}",
+        )),
+    }
+}

@@ -1,0 +1,235 @@
+//! Node objects: as the API has them, as we want them, and the difference.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use serde_json::{Map, Value, json};
+
+use super::Peer;
+use crate::model::{Cidr, LabelKey, LabelValue, Taint, Version};
+
+pub(super) const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
+/// Annotations that say what we set, so that it can go when it leaves the inventory.
+const OUR_LABELS: &str = "kubewright/labels";
+const OUR_TAINTS: &str = "kubewright/taints";
+/// A Node that has yet to join reports no address of its own.
+const OUR_ADDRESS: &str = "kubewright/address";
+
+const NOTE: &str = "note which labels and taints are the inventory's";
+
+#[derive(Debug, Clone)]
+pub struct Node(pub(super) Value);
+
+impl Node {
+    pub fn name(&self) -> &str {
+        self.0["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness().is_some_and(|condition| condition["status"] == "True")
+    }
+
+    /// What Kubernetes says about the node's readiness.
+    pub fn why(&self) -> &str {
+        self.readiness().and_then(|condition| condition["message"].as_str()).unwrap_or("its kubelet has never reported")
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.0["spec"]["unschedulable"] == true
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.0["metadata"]["labels"].get(CONTROL_PLANE).is_some()
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.0["status"]["nodeInfo"]["kubeletVersion"].as_str()?.parse().ok()
+    }
+
+    pub fn address(&self) -> Option<Ipv4Addr> {
+        let internal = items(&self.0["status"]["addresses"]).filter(|entry| entry["type"] == "InternalIP");
+        let reported = internal.filter_map(|entry| entry["address"].as_str());
+        reported.chain([self.annotation(OUR_ADDRESS)]).find_map(|address| address.parse().ok())
+    }
+
+    pub fn pod_range(&self) -> Option<Cidr> {
+        self.0["spec"]["podCIDR"].as_str()?.parse().ok()
+    }
+
+    pub fn peer(&self) -> Option<Peer> {
+        let (name, is_control_plane) = (self.name().parse().ok()?, self.is_control_plane());
+        Some(Peer { name, address: self.address()?, pod_range: self.pod_range()?, is_control_plane })
+    }
+
+    fn readiness(&self) -> Option<&Value> {
+        items(&self.0["status"]["conditions"]).find(|condition| condition["type"] == "Ready")
+    }
+
+    fn annotation(&self, key: &str) -> &str {
+        self.0["metadata"]["annotations"][key].as_str().unwrap_or_default()
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn taint_object(taint: &Taint) -> Value {
+    let mut object = json!({"key": taint.key, "effect": taint.effect});
+    if !taint.value.as_str().is_empty() {
+        object["value"] = json!(taint.value);
+    }
+    object
+}
+
+#[derive(Debug, Clone)]
+pub struct WantedNode {
+    pub peer: Peer,
+    pub labels: BTreeMap<LabelKey, LabelValue>,
+    pub taints: Vec<Taint>,
+}
+
+/// A merge patch, and what it does in words.
+#[derive(Debug)]
+pub struct NodeEdit {
+    pub changes: Vec<String>,
+    pub(super) patch: Value,
+}
+
+impl WantedNode {
+    /// The taint that keeps ordinary pods off a control plane.
+    pub fn control_plane_taint() -> Taint {
+        format!("{CONTROL_PLANE}:NoSchedule").parse().expect("this is a taint")
+    }
+
+    /// The labels and taints, as the changes that they are to a new node.
+    pub fn described(&self) -> Vec<String> {
+        self.edit(&Node(json!({"spec": {"podCIDR": self.peer.pod_range}})))
+            .changes
+            .into_iter()
+            .filter(|change| change != NOTE)
+            .collect()
+    }
+
+    /// The Node to create before the host joins.
+    pub(super) fn object(&self) -> Value {
+        // A kubelet rejects pods for good while its copy of the Node shows no room for them, and
+        // that copy can be seconds behind. The kubelet's first report replaces these figures.
+        let room = json!({"pods": "110"});
+        let status = json!({"capacity": room, "allocatable": room});
+        let mut object =
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": self.peer.name}, "status": status});
+        crate::model::merge(&mut object, &self.edit(&Node(json!({}))).patch);
+        object
+    }
+
+    /// What would bring `node` in line. Labels and taints that others set are left alone.
+    pub fn edit(&self, node: &Node) -> NodeEdit {
+        let mut changes = Vec::new();
+        let listed = |words: Vec<String>| words.join(",");
+        let annotations = [
+            (OUR_LABELS, listed(self.labels.keys().map(ToString::to_string).collect())),
+            (OUR_TAINTS, listed(self.taints.iter().map(ToString::to_string).collect())),
+            (OUR_ADDRESS, self.peer.address.to_string()),
+        ];
+        let is_noted = annotations.iter().all(|(key, value)| node.annotation(key) == value);
+        let annotations: Map<_, _> =
+            annotations.into_iter().map(|(key, value)| (key.to_owned(), json!(value))).collect();
+        let mut patch =
+            json!({"metadata": {"labels": self.label_patch(node, &mut changes), "annotations": annotations}});
+        if let Some(taints) = self.taint_list(node, &mut changes) {
+            patch["spec"]["taints"] = taints;
+            // The list is replaced whole, so it must not have changed since it was read.
+            if let Some(seen) = node.0["metadata"].get("resourceVersion") {
+                patch["metadata"]["resourceVersion"] = seen.clone();
+            }
+        }
+        if node.pod_range().is_none() {
+            patch["spec"]["podCIDR"] = json!(self.peer.pod_range);
+            patch["spec"]["podCIDRs"] = json!([self.peer.pod_range]);
+            changes.push(format!("give it the pod range {}", self.peer.pod_range));
+        }
+        if changes.is_empty() && !is_noted {
+            changes.push(NOTE.to_owned());
+        }
+        NodeEdit { changes, patch }
+    }
+
+    fn label_patch(&self, node: &Node, changes: &mut Vec<String>) -> Map<String, Value> {
+        let (present, mut patch) = (&node.0["metadata"]["labels"], Map::new());
+        for (key, value) in self.labels.iter().filter(|(key, value)| present[key.as_str()] != value.as_str()) {
+            changes.push(format!("label {key}={value}"));
+            patch.insert(key.to_string(), json!(value));
+        }
+        for key in node.annotation(OUR_LABELS).split(',') {
+            if present.get(key).is_some() && !self.labels.keys().any(|wanted| wanted.as_str() == key) {
+                changes.push(format!("remove the label {key}"));
+                patch.insert(key.to_owned(), Value::Null);
+            }
+        }
+        patch
+    }
+
+    fn taint_list(&self, node: &Node, changes: &mut Vec<String>) -> Option<Value> {
+        let before = changes.len();
+        let mut list: Vec<Value> = items(&node.0["spec"]["taints"]).cloned().collect();
+        let slot_of = |list: &[Value], taint: &Taint| {
+            list.iter().position(|entry| entry["key"] == taint.key.as_str() && entry["effect"] == json!(taint.effect))
+        };
+        let earlier = node.annotation(OUR_TAINTS).split(',').flat_map(str::parse::<Taint>);
+        for taint in earlier.filter(|taint| !self.taints.iter().any(|wanted| wanted.same_slot(taint))) {
+            if let Some(slot) = slot_of(&list, &taint) {
+                changes.push(format!("remove the taint {taint}"));
+                list.remove(slot);
+            }
+        }
+        for taint in &self.taints {
+            match slot_of(&list, taint) {
+                Some(slot) if list[slot]["value"].as_str().unwrap_or_default() == taint.value.as_str() => continue,
+                Some(slot) => list[slot] = taint_object(taint),
+                None => list.push(taint_object(taint)),
+            }
+            changes.push(format!("taint {taint}"));
+        }
+        (changes.len() > before).then(|| json!(list))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wanted(label: &str, taint: &str) -> WantedNode {
+        let peer = Peer {
+            name: "w1".parse().unwrap(),
+            address: [192, 0, 2, 21].into(),
+            pod_range: "10.244.1.0/24".parse().unwrap(),
+            is_control_plane: false,
+        };
+        WantedNode {
+            peer,
+            labels: [(label.parse().unwrap(), "x".parse().unwrap())].into(),
+            taints: vec![taint.parse().unwrap()],
+        }
+    }
+
+    #[test]
+    fn a_node_made_from_the_inventory_needs_no_edit() {
+        let wanted = wanted("disk", "db=yes:NoSchedule");
+        assert_eq!(wanted.edit(&Node(wanted.object())).changes, Vec::<String>::new());
+    }
+
+    #[test]
+    fn only_our_own_labels_and_taints_are_taken_away() {
+        let mut node = wanted("disk", "db=yes:NoSchedule").object();
+        node["metadata"]["labels"]["theirs"] = json!("y");
+        node["spec"]["taints"].as_array_mut().unwrap().push(json!({"key": "theirs", "effect": "NoExecute"}));
+
+        let edit = wanted("zone", "gpu:NoSchedule").edit(&Node(node));
+
+        assert_eq!(edit.patch["metadata"]["labels"], json!({"zone": "x", "disk": null}));
+        let taints = json!([{"key": "theirs", "effect": "NoExecute"}, {"key": "gpu", "effect": "NoSchedule"}]);
+        assert_eq!(edit.patch["spec"]["taints"], taints);
+    }
+}

@@ -1,0 +1,147 @@
+//! A lab's containers.
+
+use std::net::Ipv4Addr;
+
+use super::Mode;
+use super::network::LabNetwork;
+use super::parts::Parts;
+use super::tool::docker;
+use crate::inventory::Host;
+use crate::model::Name;
+use crate::report::{Problem, Result};
+
+/// No host can have this name.
+const MIRROR: &str = "_mirror";
+
+/// What systemd, containerd and the kubelet need, short of `--privileged`, which would switch
+/// off the seccomp profile that guards this machine's swap, modules and clock.
+const HOST_OPTIONS: [&str; 14] = [
+    "--cap-add=SYS_ADMIN",
+    "--cap-add=NET_ADMIN",
+    "--cap-add=SYS_PTRACE",
+    "--cap-add=SYS_NICE",
+    "--cap-add=IPC_LOCK",
+    "--cap-add=DAC_READ_SEARCH",
+    "--security-opt=apparmor=unconfined",
+    "--security-opt=systempaths=unconfined",
+    "--cgroupns=private",
+    "--device-cgroup-rule=a *:* rwm",
+    "--tmpfs=/run:exec",
+    "--tmpfs=/tmp:exec",
+    "--volume=/var",
+    // This is what brings a host back after `reboot`.
+    "--restart=unless-stopped",
+];
+
+const BOOTED: &str =
+    "until systemctl is-system-running --wait 2>/dev/null | grep -qE 'running|degraded'; do sleep 0.1; done
+cut -d ' ' -f 1,2 /etc/ssh/ssh_host_ed25519_key.pub";
+
+pub struct Container {
+    id: String,
+    pub host: String,
+    pub address: Ipv4Addr,
+    image: String,
+}
+
+pub async fn containers(lab: &Name) -> Result<Vec<Container>> {
+    let format = r#"--format={{.ID}} {{.Label "kubewright.host"}} {{.Label "kubewright.address"}} {{.Label "kubewright.image"}}"#;
+    let listing = docker(["ps", "--all", &format!("--filter=label=kubewright.lab={lab}"), format]).await?;
+    let container = |line: &str| {
+        let [id, host, address, image] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+        Some(Container {
+            id: id.to_owned(),
+            host: host.to_owned(),
+            address: address.parse().ok()?,
+            image: image.to_owned(),
+        })
+    };
+    Ok(listing.lines().filter_map(container).collect())
+}
+
+/// An orderly stop first: a killed host can leave a pod's cgroup frozen, and then cannot be removed.
+pub async fn remove(containers: &[Container]) -> Result<()> {
+    let ids = || containers.iter().map(|container| container.id.as_str());
+    if !containers.is_empty() {
+        docker(["stop", "--time=20"].into_iter().chain(ids())).await?;
+        docker(["rm", "--force", "--volumes"].into_iter().chain(ids())).await?;
+    }
+    Ok(())
+}
+
+pub async fn start_mirror(lab: &Name, network: &LabNetwork, parts: &Parts<'_>, running: &[Container]) -> Result<()> {
+    let volume = format!("--volume={}:/srv/mirror:ro", parts.mirror_folder().display());
+    let options = vec![volume, "--restart=unless-stopped".to_owned()];
+    start(lab, MIRROR, network, network.mirror(), &parts.mirror_image(), options, running).await.map(drop)
+}
+
+pub struct HostSpec<'a> {
+    pub lab: &'a Name,
+    pub host: &'a Host,
+    pub address: Ipv4Addr,
+    pub network: &'a LabNetwork,
+    pub parts: &'a Parts<'a>,
+    pub authorized_key: &'a str,
+}
+
+/// Returns the host's public key, once it has booted.
+pub async fn start_host(spec: &HostSpec<'_>, running: &[Container]) -> Result<String> {
+    let HostSpec { lab, host, address, network, parts, authorized_key } = *spec;
+    let mut options: Vec<String> = HOST_OPTIONS.map(String::from).into();
+    options.push(format!("--hostname={}", host.name));
+    options.push(format!("--security-opt=seccomp={}", parts.seccomp_profile().display()));
+    options.push(format!("--env=AUTHORIZED_KEY={authorized_key}"));
+    // Image layers cannot be stacked on a container's own root.
+    options.extend(host.containerd.root.iter().map(|root| format!("--volume={root}")));
+    match parts.mode {
+        Mode::Closed => {
+            options.extend(["NAMESERVER", "MIRROR"].map(|name| format!("--env={name}={}", network.mirror())))
+        }
+        Mode::Open => options.push(format!("--env=NAMESERVER={}", name_server()?)),
+    }
+    let id = start(lab, host.name.as_str(), network, address, &parts.host_image(host.os), options, running).await?;
+    docker(["exec", &id, "timeout", "120", "sh", "-c", BOOTED]).await
+}
+
+async fn start(
+    lab: &Name,
+    host: &str,
+    network: &LabNetwork,
+    address: Ipv4Addr,
+    image: &str,
+    mut options: Vec<String>,
+    running: &[Container],
+) -> Result<String> {
+    match running.iter().find(|container| container.host == host) {
+        Some(container) if container.image == image => docker(["start", &container.id]).await,
+        Some(_) => {
+            Err(Problem::new("it was started with another `os`").hint("start again after `kubewright lab down`"))
+        }
+        None => {
+            options.extend([
+                format!("--name={}_{}", network.name, host),
+                format!("--network={}", network.name),
+                format!("--ip={address}"),
+                format!("--label=kubewright.lab={lab}"),
+                format!("--label=kubewright.host={host}"),
+                format!("--label=kubewright.address={address}"),
+                format!("--label=kubewright.image={image}"),
+            ]);
+            docker(["run", "--detach"].into_iter().chain(options.iter().map(String::as_str)).chain([image])).await
+        }
+    }
+}
+
+/// This machine's own name server. Docker's is on loopback, where pods cannot reach it.
+fn name_server() -> Result<Ipv4Addr> {
+    let files = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"]
+        .map(|path| std::fs::read_to_string(path).unwrap_or_default());
+    let servers = files
+        .iter()
+        .flat_map(|file| file.lines())
+        .filter_map(|line| line.strip_prefix("nameserver")?.trim().parse().ok());
+    let mut usable = servers.filter(|server: &Ipv4Addr| !server.is_loopback());
+    usable
+        .next()
+        .ok_or_else(|| Problem::new("this machine has no name server that a lab host could use").hint("use --closed"))
+}

@@ -1,0 +1,148 @@
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+use std::str::FromStr;
+
+use ipnet::Ipv4Net;
+
+use super::name::is_dns_name;
+
+checked_text!(
+    /// Where other nodes reach a host: an IPv4 address or a DNS name.
+    Address,
+    |text| match text.parse::<IpAddr>() {
+        Ok(IpAddr::V4(_)) => Ok(text.to_owned()),
+        Ok(IpAddr::V6(_)) => Err(format!("`{text}` is an IPv6 address, and clusters are IPv4 only")),
+        // A name never ends in a number, so this is a mistyped address.
+        Err(_) if text.rsplit('.').next().is_some_and(|last| last.parse::<u64>().is_ok()) => {
+            Err(format!("`{text}` is not an IP address: it takes four numbers from 0 to 255, without leading zeros"))
+        }
+        Err(_) if is_dns_name(text) => Ok(text.to_ascii_lowercase()),
+        Err(_) if text.contains([':', '@']) => {
+            Err(format!("`{text}` is more than an address: put the user and port under `ssh:`"))
+        }
+        Err(_) => Err(format!("`{text}` is neither an IP address nor a DNS name")),
+    }
+);
+
+impl Address {
+    pub fn ip(&self) -> Option<Ipv4Addr> {
+        self.0.parse().ok()
+    }
+}
+
+checked_text!(
+    /// An HTTP or HTTPS location, with nothing that could break out of a line in a source list.
+    Url,
+    |text| {
+        let rest = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or_default();
+        if rest.split('/').next().is_some_and(|host| host.contains('@')) {
+            Err("a source cannot hold a user name or password".to_owned())
+        } else if !rest.is_empty() && rest.chars().all(|c| c.is_ascii_alphanumeric() || "-._~:/%+{}".contains(c)) {
+            Ok(text.trim_end_matches('/').to_owned())
+        } else {
+            Err(format!("`{text}` is not an http:// or https:// URL"))
+        }
+    }
+);
+
+checked_text!(
+    /// Where images come from: `host[:port][/path]`, with `http://` before it if it has no TLS.
+    ImageRepository,
+    |text| {
+        let text = text.trim_start_matches("https://").trim_end_matches('/');
+        let name = text.trim_start_matches("http://");
+        let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-._:/".contains(c));
+        if plain && name.split('/').all(|part| part.starts_with(|c: char| c.is_ascii_alphanumeric())) {
+            Ok(text.to_owned())
+        } else {
+            Err(format!("`{text}` is not an image repository, such as registry.example.com/kubernetes"))
+        }
+    }
+);
+
+impl ImageRepository {
+    /// What image names start with.
+    pub fn prefix(&self) -> &str {
+        self.0.trim_start_matches("http://")
+    }
+
+    /// The registry's `host[:port]`, if it is reached without TLS.
+    pub fn plain_http_host(&self) -> Option<&str> {
+        self.0.strip_prefix("http://")?.split('/').next()
+    }
+}
+
+/// An IPv4 range, written with its first address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cidr(Ipv4Net);
+
+impl Cidr {
+    pub fn prefix_len(self) -> u8 {
+        self.0.prefix_len()
+    }
+
+    pub fn first(self) -> Ipv4Addr {
+        self.0.network()
+    }
+
+    pub fn contains(self, address: Ipv4Addr) -> bool {
+        self.0.contains(&address)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.contains(other.0.network()) || other.contains(self.0.network())
+    }
+
+    pub fn subnets(self, prefix_len: u8) -> impl Iterator<Item = Self> {
+        self.0.subnets(prefix_len).into_iter().flatten().map(Self)
+    }
+}
+
+impl FromStr for Cidr {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse::<Ipv4Net>() {
+            Ok(range) if range == range.trunc() => Ok(Self(range)),
+            Ok(range) => Err(format!("`{text}` does not start where its range does: write {}", range.trunc())),
+            Err(_) => Err(format!("`{text}` is not an IPv4 range, such as 10.244.0.0/16")),
+        }
+    }
+}
+
+impl fmt::Display for Cidr {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+serde_as_text!(Cidr);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistyped_ip_address_is_not_taken_for_a_name() {
+        for bad in ["192.0.2.256", "192.0.2", "192.0.2.010", "192.0.2.1:22", "ops@node", "2001:db8::1"] {
+            assert!(bad.parse::<Address>().is_err(), "{bad}");
+        }
+        assert_eq!("Node1.Example.com".parse::<Address>().unwrap().as_str(), "node1.example.com");
+    }
+
+    #[test]
+    fn ranges_overlap_when_either_holds_the_other() {
+        let range = |text: &str| text.parse::<Cidr>().unwrap();
+        assert!(range("10.0.0.0/8").overlaps(range("10.244.0.0/16")));
+        assert!(range("10.244.0.0/16").overlaps(range("10.0.0.0/8")));
+        assert!(!range("10.244.0.0/16").overlaps(range("10.245.0.0/16")));
+    }
+
+    #[test]
+    fn only_an_explicit_http_prefix_turns_tls_off() {
+        let repository = |text: &str| text.parse::<ImageRepository>().unwrap();
+        assert_eq!(repository("http://mirror:5000/k8s/").plain_http_host(), Some("mirror:5000"));
+        assert_eq!(repository("http://mirror:5000/k8s/").prefix(), "mirror:5000/k8s");
+        assert_eq!(repository("mirror:5000").plain_http_host(), None);
+    }
+}

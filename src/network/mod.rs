@@ -1,0 +1,45 @@
+//! Pod networks: one file for each, and the ranges that they share out.
+
+mod builtin;
+mod none;
+
+use std::collections::HashSet;
+
+use crate::inventory::{Network, Plugin};
+use crate::model::Cidr;
+
+/// What the rest of the program needs to know about a pod network.
+pub struct PodNetwork {
+    /// The built-in role that sets a node up for it.
+    pub role: Option<&'static str>,
+    /// The UDP port that nodes open to each other.
+    pub vxlan_port: Option<u16>,
+    /// The bytes of each packet that its tunnel takes.
+    pub overhead: u32,
+    /// What the names of its links, and of its CNI configuration, contain.
+    pub mark: Option<&'static str>,
+}
+
+impl PodNetwork {
+    pub fn of(plugin: Plugin) -> &'static Self {
+        match plugin {
+            Plugin::Builtin => &builtin::NETWORK,
+            Plugin::None => &none::NETWORK,
+        }
+    }
+
+    /// Whether pods can start once we are done, which the proof needs.
+    pub fn is_installed(&self) -> bool {
+        self.role.is_some()
+    }
+
+    pub fn owns(&self, link_or_file: &str) -> bool {
+        self.mark.is_some_and(|mark| link_or_file.contains(mark))
+    }
+}
+
+/// The nodes' shares of the pod range that are not `taken`, lowest first.
+pub fn free_ranges(network: Network, taken: impl IntoIterator<Item = Cidr>) -> impl Iterator<Item = Cidr> {
+    let taken: HashSet<_> = taken.into_iter().collect();
+    network.pods.subnets(Network::NODE_PREFIX).filter(move |range| !taken.contains(range))
+}

@@ -1,0 +1,99 @@
+//! Where packages and images come from. Every URL in the product is in this file.
+
+use crate::inventory::{Preset, SourceSettings};
+use crate::model::{ImageRepository, Minor, Version};
+
+struct Locations {
+    packages: &'static str,
+    containerd: &'static str,
+    images: &'static str,
+}
+
+const UPSTREAM: Locations =
+    Locations { packages: "https://pkgs.k8s.io", containerd: "https://download.docker.com", images: "registry.k8s.io" };
+
+const CHINA: Locations = Locations {
+    packages: "https://mirrors.aliyun.com/kubernetes-new/core/stable/v{minor}",
+    containerd: "https://mirrors.aliyun.com/docker-ce",
+    images: "registry.aliyuncs.com/google_containers",
+};
+
+/// What the open lab starts from.
+pub const UBUNTU_IMAGE: &str = "ubuntu:24.04";
+pub const CENTOS_IMAGE: &str = "quay.io/centos/centos:stream9";
+
+#[derive(Debug, Clone)]
+pub struct Sources {
+    packages: String,
+    /// The root of Docker's repositories, which have containerd for the Red Hat family.
+    pub containerd: String,
+    pub images: ImageRepository,
+}
+
+impl Sources {
+    pub fn new(settings: &SourceSettings) -> Self {
+        let preset = match settings.preset {
+            Preset::Upstream => UPSTREAM,
+            Preset::China => CHINA,
+        };
+        Self {
+            packages: settings.packages.as_ref().map_or(preset.packages, |url| url.as_str()).to_owned(),
+            containerd: settings.containerd.as_ref().map_or(preset.containerd, |url| url.as_str()).to_owned(),
+            images: settings.images.clone().unwrap_or_else(|| preset.images.parse().expect("presets are valid")),
+        }
+    }
+
+    /// The folder that holds `deb/` and `rpm/` for a minor. Without `{minor}`, the layout is upstream's.
+    pub fn packages(&self, minor: Minor) -> String {
+        if self.packages.contains("{minor}") {
+            self.packages.replace("{minor}", &minor.to_string())
+        } else {
+            format!("{}/core:/stable:/v{minor}", self.packages)
+        }
+    }
+
+    /// The list of a minor's packages. The deb and rpm repositories carry the same releases.
+    pub fn package_index(&self, minor: Minor) -> String {
+        format!("{}/deb/Packages", self.packages(minor))
+    }
+}
+
+/// The newest kubeadm release of `minor` in a package index.
+pub fn newest_in(index: &str, minor: Minor) -> Option<Version> {
+    let kubeadm = index.split("\n\n").filter(|entry| entry.lines().any(|line| line == "Package: kubeadm"));
+    let versions = kubeadm.filter_map(|entry| entry.lines().find_map(|line| line.strip_prefix("Version: ")));
+    // A tilde marks an alpha, beta or release candidate.
+    versions
+        .filter(|text| !text.contains('~'))
+        .flat_map(str::parse::<Version>)
+        .filter(|version| version.minor() == minor)
+        .max()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_point_upstream_and_presets_keep_their_own_layout() {
+        let upstream = Sources::new(&SourceSettings::default());
+        assert_eq!(upstream.packages(Minor(34)), "https://pkgs.k8s.io/core:/stable:/v1.34");
+        assert_eq!(upstream.images.prefix(), "registry.k8s.io");
+        let china = Sources::new(&SourceSettings { preset: Preset::China, ..SourceSettings::default() });
+        assert_eq!(china.packages(Minor(30)), "https://mirrors.aliyun.com/kubernetes-new/core/stable/v1.30");
+    }
+
+    #[test]
+    fn the_newest_release_is_found_by_number() {
+        let entry = |name: &str, version: &str| format!("Package: {name}\nVersion: {version}\n\n");
+        let index = [
+            ("kubeadm", "1.34.9-1.1"),
+            ("kubeadm", "1.34.10-1.1"),
+            ("kubeadm", "1.34.11~rc.0-1.1"),
+            ("cri-tools", "1.34.20-1.1"),
+        ];
+        let index: String = index.iter().map(|(name, version)| entry(name, version)).collect();
+        assert_eq!(newest_in(&index, Minor(34)), Some(Version(1, 34, 10)));
+        assert_eq!(newest_in(&index, Minor(33)), None);
+    }
+}

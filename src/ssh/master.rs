@@ -1,0 +1,164 @@
+//! The `ssh` process that carries all of a host's traffic.
+//!
+//! We start it ourselves, because the `openssh` builder rules out passwords and would loosen a
+//! strict host key policy, and then attach to its socket.
+
+use std::fs::{File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use openssh::Session;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::login::{ASKPASS_VARIABLE, Login};
+use crate::report::{Problem, Result};
+
+const LOGIN_DEADLINE: Duration = Duration::from_secs(45);
+
+const OPTIONS: [&str; 11] = [
+    "ConnectTimeout=10",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=4",
+    // Should we be killed, the master goes by itself.
+    "ControlPersist=10",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+    "RequestTTY=no",
+    "NumberOfPasswordPrompts=1",
+    // The level at which ssh names the host key.
+    "LogLevel=DEBUG1",
+];
+
+pub(super) struct Master {
+    pub session: Arc<Session>,
+    _socket_folder: TempDir,
+}
+
+/// A login that did not work, and whether trying again might help.
+pub(super) struct Refusal {
+    pub problem: Problem,
+    pub may_pass: bool,
+}
+
+impl<E: Into<Problem>> From<E> for Refusal {
+    fn from(problem: E) -> Self {
+        Self { problem: problem.into(), may_pass: false }
+    }
+}
+
+impl Master {
+    pub async fn start(login: &Login) -> Result<Self, Refusal> {
+        // Socket paths are limited to about 100 bytes, which rules out macOS's temporary folder.
+        let folder = tempfile::Builder::new()
+            .prefix("kubewright-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in("/tmp");
+        let folder = folder.context("cannot make a folder for the SSH socket")?;
+        let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
+        let log_file = File::options().create(true).append(true).open(&log).context("cannot make the SSH log")?;
+        let _turn = login.handshakes.acquire().await;
+
+        let mut command = ssh(login);
+        command.args(["-M", "-N", "-f", "-S"]).arg(&socket).arg("-E").arg(&log).stdout(Stdio::null()).stderr(log_file);
+        command.args(OPTIONS.iter().flat_map(|option| ["-o", option]));
+        command.args(["-o", &format!("StrictHostKeyChecking={}", host_key_policy(login).await?)]);
+        match &login.password {
+            None => command.args(["-o", "BatchMode=yes"]),
+            Some(password) => command
+                .args(["-o", "BatchMode=no"])
+                .env("SSH_ASKPASS", std::env::current_exe().context("cannot find this program")?)
+                .env("SSH_ASKPASS_REQUIRE", "force")
+                .env(ASKPASS_VARIABLE, password.expose()),
+        };
+        let status = tokio::time::timeout(LOGIN_DEADLINE, command.args(["--", &login.destination]).status()).await;
+
+        let log = String::from_utf8_lossy(&std::fs::read(&log).context("cannot read the SSH log")?).into_owned();
+        match status {
+            Ok(Ok(status)) if status.success() => {}
+            Ok(_) => return Err(refusal(login, &log)),
+            Err(_) => return Err(refusal(login, &format!("{log}\nThe login timed out."))),
+        }
+        if log.contains("Permanently added") {
+            let key = log.lines().rev().find_map(|line| line.strip_prefix("debug1: Server host key: "));
+            login.reporter.note(format!("{}: remembered its new host key, {}", login.name, key.unwrap_or_default()));
+        }
+        Ok(Self { session: Arc::new(Session::resume_mux(socket.into(), None)), _socket_folder: folder })
+    }
+
+    pub async fn stop(self) {
+        if let Some(session) = Arc::into_inner(self.session) {
+            // A master that cannot be told to stop has stopped, or will when it falls idle.
+            let _ = session.close().await;
+        }
+    }
+}
+
+fn ssh(login: &Login) -> Command {
+    let access = &login.access;
+    let mut command = Command::new("ssh");
+    command.stdin(Stdio::null()).kill_on_drop(true);
+    let file_option = |name: &str, path: &std::path::Path| {
+        let escaped = path.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
+        format!("{name}=\"{escaped}\"")
+    };
+    let options = [
+        ("-F", access.config.as_ref().map(|path| path.to_string_lossy().into_owned())),
+        ("-l", access.user.as_ref().map(ToString::to_string)),
+        ("-p", access.port.map(|port| port.to_string())),
+        ("-J", access.jump.as_ref().map(ToString::to_string)),
+        ("-o", access.key.as_ref().map(|path| file_option("IdentityFile", path))),
+        ("-o", access.key.as_ref().map(|_| "IdentitiesOnly=yes".to_owned())),
+        ("-o", access.known_hosts.as_ref().map(|path| file_option("UserKnownHostsFile", path))),
+    ];
+    for (flag, value) in options {
+        command.args(value.iter().flat_map(|value| [flag, value]));
+    }
+    command
+}
+
+/// New keys are remembered and changed ones refused, unless the user's settings are stricter still.
+async fn host_key_policy(login: &Login) -> Result<&'static str> {
+    let settings = ssh(login).args(["-G", "--", &login.destination]).output().await;
+    let settings =
+        settings.map_err(|error| Problem::new("cannot run ssh").cause(error).hint("install the OpenSSH client"))?;
+    let is_strict = String::from_utf8_lossy(&settings.stdout).lines().any(|line| line == "stricthostkeychecking true");
+    Ok(if is_strict { "yes" } else { "accept-new" })
+}
+
+fn refusal(login: &Login, log: &str) -> Refusal {
+    let is_chatter = |line: &&str| ["debug1:", "OpenSSH_", "@"].iter().any(|start| line.starts_with(start));
+    let said: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty() && !is_chatter(line)).collect();
+    let problem = Problem::new(format!("cannot log in to {} over SSH", login.destination));
+    let last_words = problem.clone().output(&said[said.len().saturating_sub(3)..].join("\n"));
+    let has = |words: &[&str]| said.iter().any(|line| words.iter().any(|word| line.contains(word)));
+
+    if has(&["has changed and you have requested strict checking"]) {
+        let forget = said.iter().find(|line| line.starts_with("ssh-keygen")).map(ToString::to_string);
+        let forget = forget.unwrap_or(format!("ssh-keygen -R {}", login.destination));
+        let problem = problem.cause("its host key has changed: it was reinstalled, or something is posing as it");
+        problem.hint(format!("if you know why, forget the old key with: {forget}")).into()
+    } else if has(&["Host key verification failed"]) {
+        last_words.hint("your SSH settings accept only known host keys: log in once with ssh to add this one").into()
+    } else if has(&["Permission denied", "Too many authentication failures"]) {
+        last_words.hint("check `ssh.user` and `ssh.key`, load the key with ssh-add, or give a password with -k").into()
+    } else {
+        let may_pass = has(&[
+            "Connection refused",
+            "timed out",
+            "No route",
+            "unreachable",
+            "Connection reset",
+            "Connection closed",
+        ]);
+        Refusal {
+            problem: last_words.hint("check that the host is up, and that its address and SSH port are right"),
+            may_pass,
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! One connection a host, with a root shell kept open on it.
+
+mod connection;
+mod frame;
+mod login;
+mod master;
+mod script;
+mod shell;
+
+pub use connection::{Connection, Holder};
+pub use frame::{Frame, Reply};
+pub use login::{ASKPASS_VARIABLE, Dialer};
+pub(crate) use script::template;
+pub use script::{Script, quote};

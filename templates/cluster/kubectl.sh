@@ -1,0 +1,29 @@
+# kubectl as the administrator, straight to this control plane. Takes: server.
+
+# kubeadm would copy these into the control plane's pods, and no proxy can reach the cluster.
+unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
+
+kube() {
+    kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$server" --cache-dir "$kw_run/kubectl" \
+        --request-timeout 10s --namespace kube-system "$@"
+}
+
+# kube_apply OBJECTS: the text goes by pipe, because it may hold a secret.
+kube_apply() {
+    printf '%s' "$1" | kube apply --server-side --force-conflicts --field-manager kubewright --validate=false -f - >/dev/null
+}
+
+# Deletes every join token that the record says may exist.
+revoke_tickets() {
+    set --
+    for ticket in "$record"/tickets/*; do
+        [ ! -e "$ticket" ] || set -- "$@" "bootstrap-token-${ticket##*/}"
+    done
+    [ $# = 0 ] || kube delete secret --ignore-not-found --wait=false "$@" >/dev/null
+    for secret; do rm -f "$record/tickets/${secret#bootstrap-token-}"; done
+}
+
+# note_ticket ID: before a token is made, so that the next run revokes it if this one dies.
+note_ticket() {
+    : >"$record/tickets/$1"
+}

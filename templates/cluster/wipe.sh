@@ -1,0 +1,19 @@
+# Undoes an init or join. Only for a host whose record names our cluster.
+
+wipe_node() {
+    # etcd's data goes only if a manifest of this cluster says that it is ours.
+    etcd_data=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null) || true
+    [ -z "$etcd_data" ] || note etcd-data "$etcd_data"
+    # A control plane that was joining leaves etcd. Otherwise that phase has nothing to do but harm:
+    # it empties /var/lib/etcd whoever owns it, and waits for an API server that may be gone.
+    if [ -z "$etcd_data" ] || [ "$(cat "$record/journal")" != join ]; then
+        rm -f /etc/kubernetes/admin.conf
+        set -- --skip-phases remove-etcd-member
+    fi
+    timeout 300 kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock "$@" >&2
+
+    # kubeadm only warns of containers that it could not remove, and they would keep their ports.
+    for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks delete --force "$task" >/dev/null 2>&1 || true; done
+    [ ! -s "$record/etcd-data" ] || rm -rf "$(cat "$record/etcd-data")/member"
+    rm -f "$record"/tickets/* "$record/ca" "$record/etcd-data"
+}

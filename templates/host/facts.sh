@@ -1,0 +1,71 @@
+# Everything that we need to know about a host, changing nothing. Takes: address, record.
+
+# Starts no process, which matters on every run and every host.
+show() {
+    [ -f "$2" ] || return 0
+    while IFS= read -r line || [ -n "$line" ]; do printf '%s\n' "$line"; done <"$2"
+    frame "$1"
+}
+
+show os-release /etc/os-release
+show os-release /usr/lib/os-release
+uname -mnr
+frame uname
+nproc
+frame cpus
+grep MemTotal /proc/meminfo
+frame memory
+date +%s
+frame clock
+[ ! -d /run/systemd/system ] || frame systemd
+[ ! -e /sys/fs/cgroup/cgroup.controllers ] || frame cgroup2
+[ ! -d /etc/NetworkManager/conf.d ] || frame network-manager
+
+ip -o -4 address
+frame addresses
+ip -o link
+frame links
+ip -4 route
+frame routes
+case $address in
+    *[!0-9.]*) getent ahostsv4 "$address" || true ;;
+    *) echo "$address" ;;
+esac
+frame resolved
+for file in /etc/resolv.conf /run/systemd/resolve/resolv.conf /run/NetworkManager/no-stub-resolv.conf; do
+    show "resolver $file" "$file"
+done
+
+for program in containerd curl haproxy kubeadm kubectl kubelet ping; do
+    ! command -v "$program" >/dev/null || frame program "$program"
+done
+for unit in chronyd chrony systemd-timesyncd ntpd ntpsec ntp; do
+    [ ! -e "/lib/systemd/system/$unit.service" ] || frame time-service "$unit"
+done
+
+for entry in format cluster ca journal unproved; do
+    show "record $entry" "$record/$entry"
+done
+for ticket in "$record"/tickets/*; do
+    [ ! -e "$ticket" ] || frame ticket "${ticket##*/}"
+done
+[ ! -f /etc/kubernetes/pki/ca.crt ] || { cat /etc/kubernetes/pki/ca.crt && frame ca; }
+if [ -f /etc/kubernetes/manifests/kube-apiserver.yaml ]; then
+    sed -n 's/^ *image: .*:v//p' /etc/kubernetes/manifests/kube-apiserver.yaml
+    frame api-server
+fi
+show kubelet-patch /etc/kubewright/patches/kubeletconfiguration+merge.json
+
+# The rest matters only to a host that has yet to join.
+if [ -f "$record/ca" ] && [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/journal" ]; then
+    return 0
+fi
+for path in /etc/kubernetes/*.conf /etc/kubernetes/manifests/* /etc/kubernetes/pki/* /var/lib/etcd/*; do
+    [ ! -e "$path" ] || [ "$path" = /var/lib/etcd/lost+found ] || { printf %s "$path" && frame leftover; }
+done
+for path in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
+    [ ! -e "$path" ] || { printf %s "$path" && frame cni-config; }
+done
+ss -ltnp
+frame listeners
+! command -v containerd >/dev/null || { containerd --version && frame containerd; }

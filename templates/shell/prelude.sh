@@ -1,0 +1,74 @@
+# Turns a root `sh` into our end of a connection. Takes: kw_mark.
+#
+# A request is a function, kw_request, so that one cut off in transit runs no part of itself.
+# The answer is a series of frames: any bytes, then a line with the mark and a label.
+
+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+HOME=~root
+export PATH HOME LC_ALL=C
+unset LANGUAGE KUBECONFIG
+umask 022
+cd / || exit
+
+kw_run=/run/kubewright
+kw_dir=$kw_run/$$
+kw_beats=0
+(umask 077 && mkdir -p "$kw_dir") || exit
+exec 9>>"$kw_run/lock"
+
+# A trapped signal waits for the running request, so a dropped link does not cut one short.
+trap 'exit 1' HUP PIPE TERM
+trap 'rm -rf "$kw_dir"' EXIT
+
+frame() {
+    printf '\n%s %s\n' "$kw_mark" "$*"
+}
+
+kw_beat() {
+    kw_beats=$((kw_beats + 1))
+    echo "$kw_beats" >"$kw_dir/pulse"
+}
+
+kw_answer() {
+    echo busy >"$kw_dir/pulse"
+    (
+        set -eu
+        kw_request
+    ) </dev/null 2>"$kw_dir/stderr"
+    kw_status=$?
+    frame stdout
+    [ ! -s "$kw_dir/stderr" ] || tail -c 16384 "$kw_dir/stderr"
+    frame exit "$kw_status"
+    kw_beat
+}
+
+# Whatever a request starts must not inherit the lock.
+kw_plain() {
+    kw_answer 9>&-
+}
+
+# tee holds the lock until the request ends, even if this shell is gone, and keeps the answer
+# for a reconnection to pick up.
+kw_guarded() {
+    [ "$1" = 1 ] || rm -f "$kw_run/answer.$(($1 - 1))"
+    kw_answer 9>&- | (trap '' PIPE && exec tee "$kw_run/answer.$1" 2>/dev/null)
+}
+
+kw_close() {
+    [ "$1" = 0 ] || rm -f "$kw_run/answer.$1"
+    exit
+}
+
+# A link can die without a word. When the beats stop, so does this shell, and its lock goes.
+kw_beat
+(
+    last=
+    while sleep 20 && [ -d "$kw_dir" ]; do
+        read -r pulse <"$kw_dir/pulse"
+        [ "$pulse" = busy ] || [ "$pulse" != "$last" ] || break
+        last=$pulse
+    done
+    [ ! -d "$kw_dir" ] || kill $$
+) </dev/null >/dev/null 2>&1 9>&- &
+
+frame ready $$
