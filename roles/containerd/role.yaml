@@ -4,7 +4,7 @@ steps:
     script:
       file: list-images.sh
       stdin: "{{ node.kubeadm_configuration }}"
-      env: {KEY: "{{ node.images_key }}"}
+      env: {KEY: "{{ node.images_key }}", STRICT: "{{ host.control_plane }}"}
   - capture: {name: pause_image, run: grep '/pause:' /var/lib/kubewright/images}
   - capture: {name: version, run: containerd --version}
   - capture: {name: existing, run: '[ ! -e /etc/containerd/config.toml ] || cat /etc/containerd/config.toml'}

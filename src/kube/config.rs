@@ -65,6 +65,8 @@ impl ClusterConfig<'_> {
             "controlPlaneEndpoint": endpoint(),
             "networking": {"podSubnet": network.pods, "serviceSubnet": network.services},
             "apiServer": {"certSANs": self.certificate_names},
+            // At its default of 20 requests a second, it takes five seconds to start its controllers.
+            "controllerManager": {"extraArgs": {"kube-api-qps": 100, "kube-api-burst": 200}},
         });
         // Left unset, the first node's kind of resolver would be forced on every other.
         let mut kubelet = json!({"cgroupDriver": "systemd", "resolvConf": "/etc/resolv.conf"});

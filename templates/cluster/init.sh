@@ -10,4 +10,11 @@ case $configuration in
 esac
 kube_apply "$objects"
 revoke_tickets
+
+# A kubelet that starts before the controller manager can approve it backs off for many seconds.
+ends=$(($(date +%s) + 120))
+until kube get --raw /api/v1/namespaces/kube-system/serviceaccounts/default >/dev/null 2>&1; do
+    [ "$(date +%s)" -lt "$ends" ] || { echo "the controller manager has not started after 120 s" >&2 && exit 1; }
+    sleep 0.2
+done
 finish

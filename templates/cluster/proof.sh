@@ -49,9 +49,15 @@ reach_service() {
     cat "/proc/$1/root/etc/resolv.conf" >"$kw_dir/resolv.conf"
     echo 'hosts: dns' >"$kw_dir/nsswitch.conf"
     ends=$(($(date +%s) + $2))
-    until as_pod "$1" curl -q -4 -sS -o /dev/null --noproxy '*' --connect-timeout 3 --max-time 10 \
-        --cacert /etc/kubernetes/pki/ca.crt https://kubernetes.default/version 2>"$kw_dir/curl"; do
-        [ "$(date +%s)" -lt "$ends" ] || { cat "$kw_dir/curl" >&2 && return 1; }
-        sleep 0.2
+    tries=0
+    while :; do
+        # Until kube-proxy is up, a question goes unanswered. Short tries notice soonest when it
+        # is; every tenth is long, for slow networks and for curl's own account of what is wrong.
+        tries=$((tries + 1)) limit=0.4
+        [ $((tries % 10)) != 0 ] || limit=15
+        ! as_pod "$1" timeout "$limit" curl -q -4 -sS -o /dev/null --noproxy '*' --connect-timeout 4 \
+            --cacert /etc/kubernetes/pki/ca.crt https://kubernetes.default/version 2>"$kw_dir/curl" || return 0
+        [ "$limit" = 0.4 ] || [ "$(date +%s)" -lt "$ends" ] || { cat "$kw_dir/curl" >&2 && return 1; }
+        sleep 0.1
     done
 }

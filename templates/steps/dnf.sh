@@ -31,7 +31,7 @@ install_packages() {
         ! command -v dnf5 >/dev/null || lift='--setopt=disable_excludes=*'
     fi
     # Ours are read afresh, and someone else's broken repository is passed over.
-    run_dnf $lift '--setopt=*.skip_if_unavailable=True' '--setopt=kubewright-*.skip_if_unavailable=False' \
+    run_dnf ${lift:+"$lift"} '--setopt=*.skip_if_unavailable=True' '--setopt=kubewright-*.skip_if_unavailable=False' \
         '--setopt=kubewright-*.metadata_expire=0' --setopt=skip_missing_names_on_install=False install "$@"
 }
 

@@ -1,5 +1,7 @@
 step_service() {
     reload_units
+    # Mirroring a unit in the old init scripts reloads systemd twice, and changes nothing at boot.
+    export SYSTEMCTL_SKIP_SYSV=1
     status=$(systemctl show -p ActiveState -p UnitFileState "$name")
     case $enabled:$status in
         true:*UnitFileState=enabled* | true:*UnitFileState=static* | true:*UnitFileState=generated*) ;;

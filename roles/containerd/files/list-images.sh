@@ -10,9 +10,10 @@ fi
 scratch=$(mktemp -d -p /run/kubewright)
 trap 'rm -rf "$scratch"' EXIT
 cat >"$scratch/kubeadm.yaml"
-# kubeadm only warns of a key that it does not know, and would build a cluster without it.
+# kubeadm only warns of a key that it does not know, and would build a cluster without it. Control
+# planes alone are STRICT, so that one mistake is one failure.
 if ! kubeadm config images list --config "$scratch/kubeadm.yaml" >"$scratch/list" 2>"$scratch/errors" ||
-    grep -q 'unknown field' "$scratch/errors"; then
+    { "$STRICT" && grep -q 'unknown field' "$scratch/errors"; }; then
     cat "$scratch/errors"
     echo "kubeadm does not accept the settings under \`kubeadm:\` in the inventory"
     exit 1

@@ -82,14 +82,17 @@ without() {
     echo "$1" | grep -vxF "${2:-none}" || true
 }
 
+ufw_is_on() {
+    grep -qsx 'ENABLED=yes' /etc/ufw/ufw.conf && command -v ufw >/dev/null
+}
+
+firewalld_is_on() {
+    command -v firewall-cmd >/dev/null && systemctl -q is-active firewalld
+}
+
 for firewall in ufw firewalld; do
-    case $firewall in
-        ufw) grep -qsx 'ENABLED=yes' /etc/ufw/ufw.conf && command -v ufw >/dev/null || continue ;;
-        firewalld)
-            command -v firewall-cmd >/dev/null && systemctl -q is-active firewalld || continue
-            listing=$(firewall-cmd --list-all-zones)
-            ;;
-    esac
+    "${firewall}_is_on" || continue
+    [ "$firewall" != firewalld ] || listing=$(firewall-cmd --list-all-zones)
     wanted=
     [ "$1" = undo ] || wanted=$("${firewall}_wanted")
     missing=$(without "$wanted" "$("${firewall}_present")")

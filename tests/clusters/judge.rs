@@ -1,0 +1,67 @@
+//! What a working cluster looks like from outside kubewright.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::lab::Lab;
+
+pub fn items(list: &Value) -> &[Value] {
+    list["items"].as_array().unwrap()
+}
+
+/// Exactly these nodes are Ready, and a pod on each reaches every other's, DNS and a Service.
+#[track_caller]
+pub fn assert_works(lab: &Lab, nodes: &[&str]) {
+    lab.eventually("cp1", "kubectl wait --for=condition=Ready node --all --timeout=5s");
+    let listed = lab.get("nodes");
+    assert_eq!(items(&listed).iter().map(|node| node["metadata"]["name"].as_str().unwrap()).collect::<Vec<_>>(), nodes);
+
+    // The lab's CoreDNS image has busybox in it.
+    let image = &lab.get("-n kube-system deployment coredns")["spec"]["template"]["spec"]["containers"][0]["image"];
+    let serve = "echo $HOSTNAME >/dev/shm/index.html; exec busybox httpd -f -p 8080 -h /dev/shm";
+    let pod = |node: &&str| {
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": node, "labels": {"app": "judge"}}, "spec": {
+            "nodeName": node, "terminationGracePeriodSeconds": 0, "tolerations": [{"operator": "Exists"}],
+            "containers": [{"name": "web", "image": image, "command": ["busybox", "sh", "-c", serve]}],
+        }})
+    };
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "judge"}, "spec": {"selector": {"app": "judge"}, "ports": [{"port": 80, "targetPort": 8080}]}});
+    let objects = json!({"apiVersion": "v1", "kind": "List", "items": nodes.iter().map(pod).chain([service]).collect::<Vec<_>>()});
+    lab.eventually("cp1", &format!("kubectl apply -f - <<'END'\n{objects}\nEND"));
+    lab.on("cp1", "kubectl wait --for=condition=Ready pod -l app=judge --timeout=200s");
+
+    let pods = lab.get("pods -l app=judge");
+    let fetch = |address: &str| format!("busybox timeout 3 busybox wget -qO- http://{address}");
+    let others: Vec<_> =
+        items(&pods).iter().map(|pod| fetch(&format!("{}:8080", pod["status"]["podIP"].as_str().unwrap()))).collect();
+    for node in nodes {
+        let exec = |script: &str| lab.eventually("cp1", &format!("kubectl exec {node} -- busybox sh -ec '{script}'"));
+        assert_eq!(exec(&others.join("; ")), nodes.join("\n"));
+        assert!(nodes.contains(&&*exec(&fetch("judge"))));
+    }
+    lab.on("cp1", "kubectl delete pod -l app=judge; kubectl delete service judge");
+}
+
+/// Changes if a service or a container of the cluster restarts, on any of `hosts`.
+pub fn lifetimes(lab: &Lab, hosts: &[&str]) -> BTreeMap<String, String> {
+    let script = "systemctl show -p InvocationID kubelet containerd kubewright-endpoint
+        ip -o link show kubewright.1 | cut -d: -f1
+        pgrep -x 'etcd|kube-apiserver|kube-controller|kube-scheduler|kube-proxy|coredns'";
+    hosts.iter().map(|host| (host.to_string(), lab.on(host, script))).collect()
+}
+
+/// Changes if anything is written where a provisioner would write.
+pub fn files(lab: &Lab, hosts: &[&str]) -> BTreeMap<String, String> {
+    let script = "find /etc /usr/local/lib /opt /root /var/lib/kubewright -xdev -type f ! -name 'peers*' -printf '%p %T@ %m\\n' 2>/dev/null | sort";
+    hosts.iter().map(|host| (host.to_string(), lab.on(host, script))).collect()
+}
+
+#[track_caller]
+pub fn assert_no_tokens(lab: &Lab) {
+    assert_eq!(items(&lab.get("secrets -A --field-selector type=bootstrap.kubernetes.io/token")), &[] as &[Value]);
+}
+
+pub fn kubelet_version(lab: &Lab, node: &str) -> String {
+    lab.get(&format!("node {node}"))["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().to_owned()
+}

@@ -1,0 +1,143 @@
+//! A lab for one test, and ways into its hosts that do not go through kubewright.
+
+use std::io::Write;
+use std::ops::Deref;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::{Desk, KUBEWRIGHT, Ran};
+
+pub struct Lab {
+    desk: Desk,
+    pub name: String,
+}
+
+impl Lab {
+    /// Starts bare hosts. `inventory` has everything but a name.
+    pub fn start(name: &str, inventory: &str) -> Self {
+        let lab = Self::describe(name, inventory);
+        lab.sync();
+        lab
+    }
+
+    /// Only writes the inventory.
+    pub fn describe(name: &str, inventory: &str) -> Self {
+        let lab = Self { desk: Desk::new(), name: format!("test-{name}-{}", std::process::id()) };
+        lab.write("cluster.yaml", format!("name: {}\n{inventory}\n", lab.name));
+        lab
+    }
+
+    /// Carries a change to `cluster.yaml` into the lab, without applying it.
+    pub fn sync(&self) {
+        self.kubewright(&["lab", "up", "--closed", "--bare"]).exits(0);
+    }
+
+    pub fn append(&self, lines: &str) {
+        self.write("cluster.yaml", format!("{}{lines}\n", self.read("cluster.yaml")));
+        self.sync();
+    }
+
+    pub fn inventory(&self) -> String {
+        format!("{}.lab.yaml", self.name)
+    }
+
+    pub fn cluster_name(&self) -> String {
+        format!("{}-lab", self.name)
+    }
+
+    /// Runs kubewright on the lab's inventory.
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        self.kubewright(&[&["-f", &self.inventory()], arguments].concat())
+    }
+
+    /// The same, in the background.
+    pub fn spawn(&self, arguments: &[&str]) -> Child {
+        let mut command = self.command(KUBEWRIGHT);
+        command
+            .args(["-f", &self.inventory()])
+            .args(arguments)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    }
+
+    #[track_caller]
+    pub fn apply(&self) -> Ran {
+        self.run(&["apply", "-y"]).exits(0)
+    }
+
+    pub fn container(&self, host: &str) -> String {
+        format!("kubewright_{}_{host}", self.name)
+    }
+
+    #[track_caller]
+    pub fn docker(&self, verb: &str, hosts: &[&str]) {
+        Ran::of(self.command("docker").arg(verb).args(hosts.iter().map(|host| self.container(host)))).exits(0);
+    }
+
+    /// Runs shell as root on a host.
+    pub fn try_on(&self, host: &str, script: &str) -> Ran {
+        let mut docker = self.command("docker");
+        docker.args([
+            "exec",
+            "-i",
+            "-e",
+            "KUBECONFIG=/etc/kubernetes/admin.conf",
+            &self.container(host),
+            "bash",
+            "-es",
+        ]);
+        let mut child = docker.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(format!("{{\n{script}\n}} </dev/null\n").as_bytes()).unwrap();
+        child.wait_with_output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn on(&self, host: &str, script: &str) -> String {
+        self.try_on(host, script).exits(0).stdout.trim().to_owned()
+    }
+
+    /// kubectl's JSON, from the host named cp1.
+    #[track_caller]
+    pub fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.on("cp1", &format!("kubectl get {what} -o json"))).unwrap()
+    }
+
+    pub fn address(&self, host: &str) -> String {
+        self.on(host, "ip -o -4 address show eth0 | awk '{print $4}' | cut -d/ -f1")
+    }
+
+    /// Waits until shell succeeds on a host.
+    #[track_caller]
+    pub fn eventually(&self, host: &str, script: &str) -> String {
+        let deadline = Instant::now() + Duration::from_secs(240);
+        loop {
+            let ran = self.try_on(host, script);
+            if ran.code == 0 || Instant::now() > deadline {
+                return ran.exits(0).stdout.trim().to_owned();
+            }
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+}
+
+impl Deref for Lab {
+    type Target = Desk;
+
+    fn deref(&self) -> &Desk {
+        &self.desk
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.write("down.yaml", format!("name: {}\nhosts: {{any: 192.0.2.1}}", self.name));
+        let ran = self.kubewright(&["lab", "down", "-f", "down.yaml"]);
+        if !std::thread::panicking() {
+            ran.exits(0);
+        }
+    }
+}
