@@ -34,7 +34,7 @@ impl<'a> Fleet<'a> {
         hosts: impl IntoIterator<Item = &'a Host>,
         reporter: &Reporter,
     ) -> Result<Self> {
-        let dialer = Dialer::new(inventory.folder(), reporter);
+        let dialer = Dialer::new(&inventory.folder, reporter);
         let connections = hosts.into_iter().map(|host| Ok((host, dialer.prepare(host)?))).collect::<Result<_>>()?;
         Ok(Self { inventory, reporter: reporter.clone(), connections })
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::schema::{Entry, File};
 use super::yaml::{At, Mistake, OrText};
-use super::{Access, Containerd, Host, Kind, Settings, range};
+use super::{Access, Containerd, Host, Kind, Settings, Variable, range};
 use crate::model::{self, Address, GroupName, Minor, Name};
 
 const MOST_HOSTS: usize = 10_000;
@@ -32,6 +32,7 @@ pub fn resolve(file: &File, folder: &Path) -> Result<Vec<Host>> {
         kubelet: file.kubelet.clone(),
         containerd: file.containerd.clone(),
         waive: file.waive.clone(),
+        vars: file.vars.clone(),
         ..Entry::default()
     };
     let mut hosts = Vec::new();
@@ -40,10 +41,14 @@ pub fn resolve(file: &File, folder: &Path) -> Result<Vec<Host>> {
         let own_groups = listing.entry.map_or(&[][..], |entry| &entry.groups.0);
         let names = ["all", listing.kind.section()].into_iter().chain(own_groups.iter().map(GroupName::as_str));
         let mut host = bare_host(listing, own_groups);
-        for layer in
-            [&everyone].into_iter().chain(names.filter_map(|name| groups.get(name).copied())).chain(listing.entry)
-        {
+        let shared = names.filter_map(|name| Some((format!("the group {name}"), *groups.get(name)?)));
+        let own = listing.entry.map(|entry| ("the host".to_owned(), entry));
+        for (origin, layer) in [("the top of the file".to_owned(), &everyone)].into_iter().chain(shared).chain(own) {
             lay(&mut host, layer, folder)?;
+            let variable = |line, value| Variable { value, origin: origin.clone(), line };
+            host.vars.extend(
+                layer.vars.iter().map(|(name, value)| (name.value.clone(), variable(name.line, value.clone()))),
+            );
             check_versions(&host, layer, file)?;
         }
         for identity in identities(&host) {
@@ -145,6 +150,7 @@ fn bare_host(listing: &Listing, groups: &[GroupName]) -> Host {
         kubelet: Settings::new(),
         containerd: Containerd::default(),
         waive: Default::default(),
+        vars: Default::default(),
     }
 }
 

@@ -4,6 +4,7 @@ mod hosts;
 mod pattern;
 mod range;
 mod resolve;
+mod roles;
 mod schema;
 #[cfg(test)]
 pub mod tests;
@@ -12,17 +13,19 @@ pub mod yaml;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use pattern::Pattern;
+pub use roles::{Phase, RoleUse, Variable};
 
 use crate::model::{
-    AbsolutePath, Address, CheckName, Cidr, GroupName, ImageRepository, LabelKey, LabelValue, Name, SecretSource,
-    SshWord, Taint, Url, VersionPrefix, WantedVersion,
+    AbsolutePath, Address, CheckName, Cidr, GroupName, ImageRepository, LabelKey, LabelValue, Name, RoleName,
+    SecretSource, SshWord, Taint, Url, VersionPrefix, WantedVersion,
 };
-use crate::report::Result;
-use yaml::Document;
+use crate::report::{Problem, Result};
+use yaml::{At, Document, Mistake};
 
 /// Free-form settings that are passed on to another program.
 pub type Settings = Map<String, Value>;
@@ -32,12 +35,19 @@ pub struct Inventory {
     /// The file, as the user named it.
     #[serde(skip)]
     pub path: PathBuf,
+    /// Where `roles/` is, and where relative paths start.
+    pub folder: PathBuf,
+    #[serde(skip)]
+    document: Document,
     pub name: Option<Name>,
     /// Absent when the inventory lists only `hosts`.
     pub cluster: Option<Cluster>,
     pub sources: SourceSettings,
     /// Control planes, then workers, then the others, each in the order written.
     pub hosts: Vec<Host>,
+    pub roles: Vec<RoleUse>,
+    /// Built-in roles, each with the user's role that runs in its place.
+    pub replace: IndexMap<At<String>, At<RoleName>>,
 }
 
 impl Inventory {
@@ -48,21 +58,17 @@ impl Inventory {
     }
 
     pub fn parse(document: &Document, path: &Path) -> Result<Self> {
-        resolve::inventory(document.read()?, path).map_err(|mistake| document.explain(mistake))
+        resolve::inventory(document.read()?, document, path).map_err(|mistake| document.explain(mistake))
     }
 
-    /// Where the inventory's relative paths start.
-    pub fn folder(&self) -> &Path {
-        folder_of(&self.path)
+    /// A mistake in this inventory, as the user sees it.
+    pub fn explain(&self, mistake: Mistake) -> Problem {
+        self.document.explain(mistake)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Host> {
         self.hosts.iter().filter(|host| host.kind != Kind::Other)
     }
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -111,6 +117,7 @@ pub struct SourceSettings {
     pub packages: Option<Url>,
     pub containerd: Option<Url>,
     pub images: Option<ImageRepository>,
+    pub helm: Option<Url>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -137,6 +144,7 @@ pub struct Host {
     pub kubelet: Settings,
     pub containerd: Containerd,
     pub waive: BTreeSet<CheckName>,
+    pub vars: BTreeMap<String, Variable>,
 }
 
 impl Host {

@@ -5,10 +5,12 @@ use std::str::FromStr;
 
 use wildmatch::WildMatch;
 
+use super::yaml::List;
 use super::{Host, Kind};
 use crate::report::{self, Problem, Result};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[serde(from = "List<String>", into = "String")]
 pub struct Pattern {
     text: String,
 }
@@ -53,5 +55,17 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
         Ok(Self { text: text.to_owned() })
+    }
+}
+
+impl From<List<String>> for Pattern {
+    fn from(terms: List<String>) -> Self {
+        Self { text: terms.0.join(",") }
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.text
     }
 }

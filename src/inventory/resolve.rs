@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::schema::{File, NetworkEntry};
-use super::yaml::{At, Mistake};
-use super::{Cluster, Host, Inventory, Kind, KubeadmKind, Network, Settings, folder_of, hosts};
+use super::yaml::{At, Document, Mistake};
+use super::{Cluster, Host, Inventory, Kind, KubeadmKind, Network, Settings, hosts};
 use crate::model::Cidr;
 
 /// kubeadm settings that we derive from another key, which must stay their one source.
@@ -30,22 +30,29 @@ const FIXED: [(KubeadmKind, &str); 8] = [
     (KubeadmKind::JoinConfiguration, "/controlPlane"),
 ];
 
-pub fn inventory(file: File, path: &Path) -> Result<Inventory, Mistake> {
+pub fn inventory(file: File, document: &Document, path: &Path) -> Result<Inventory, Mistake> {
     let reserved =
         [("etcd", &file.etcd), ("endpoint", &file.endpoint), ("control_plane_files", &file.control_plane_files)];
-    let in_use = reserved.iter().map(|(key, value)| (*key, value.line, value.len()));
-    for (key, line, entries) in in_use.chain([("roles", file.roles.line, file.roles.len())]) {
-        if entries > 0 {
-            return Err(
-                Mistake::at(line, format!("this version of kubewright does not support `{key}`")).hint("remove it")
-            );
-        }
+    if let Some((key, value)) = reserved.iter().find(|(_, value)| !value.is_empty()) {
+        return Err(value.mistake(format!("this version of kubewright does not support `{key}`")).hint("remove it"));
     }
-    let hosts = hosts::resolve(&file, folder_of(path))?;
+    let beside = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = file.folder.as_ref().map_or(beside.to_owned(), |folder| beside.join(folder));
+    let hosts = hosts::resolve(&file, &folder)?;
     let only_hosts =
         !file.hosts.is_empty() && hosts.iter().all(|host| host.kind == Kind::Other) && file.kubernetes.is_none();
     let cluster = if only_hosts { None } else { Some(cluster(&file, &hosts)?) };
-    Ok(Inventory { path: path.to_owned(), name: file.name, cluster, sources: file.sources, hosts })
+    Ok(Inventory {
+        path: path.to_owned(),
+        folder,
+        document: document.clone(),
+        name: file.name,
+        cluster,
+        sources: file.sources,
+        hosts,
+        roles: file.roles,
+        replace: file.replace,
+    })
 }
 
 fn cluster(file: &File, hosts: &[Host]) -> Result<Cluster, Mistake> {

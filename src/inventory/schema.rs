@@ -1,14 +1,17 @@
 //! The inventory as it is written, before ranges, groups and defaults are worked out.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
-use super::yaml::{At, List, OrText};
-use super::{Access, Containerd, KubeadmKind, LabOs, Plugin, Settings, SourceSettings};
-use crate::model::{CheckName, Cidr, GroupName, LabelKey, LabelValue, Name, SecretSource, Taint, WantedVersion};
+use super::yaml::{At, List, Loose, OrText};
+use super::{Access, Containerd, KubeadmKind, LabOs, Plugin, RoleUse, Settings, SourceSettings};
+use crate::model::{
+    CheckName, Cidr, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, Taint, WantedVersion,
+};
 
 /// Names, perhaps with a range, each with an address or a full entry.
 pub type Section = IndexMap<At<String>, At<OrText<Entry>>>;
@@ -33,8 +36,13 @@ pub struct File {
     pub etcd: Unsupported,
     pub endpoint: Unsupported,
     pub control_plane_files: Unsupported,
-    pub roles: At<Vec<IgnoredAny>>,
+    pub vars: Variables,
+    pub roles: Vec<RoleUse>,
+    pub replace: IndexMap<At<String>, At<RoleName>>,
+    pub folder: Option<PathBuf>,
 }
+
+pub type Variables = IndexMap<At<String>, Loose>;
 
 /// A key that is reserved, and may only be empty.
 pub type Unsupported = At<IndexMap<String, IgnoredAny>>;
@@ -61,6 +69,7 @@ pub struct Entry {
     pub kubelet: At<Settings>,
     pub containerd: Containerd,
     pub waive: List<CheckName>,
+    pub vars: Variables,
 }
 
 /// Refuses a secret that is written out, without repeating it.

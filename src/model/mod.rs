@@ -59,7 +59,7 @@ mod version;
 pub use address::{Address, Cidr, ImageRepository, Url};
 pub use check_name::CheckName;
 pub use label::{Effect, LabelKey, LabelValue, Taint};
-pub use name::{AbsolutePath, GroupName, Name, SshWord};
+pub use name::{AbsolutePath, GroupName, Name, RoleName, SshWord};
 pub use secret::{Secret, SecretSource, random_word};
 pub use version::{Minor, Version, VersionPrefix, WantedVersion};
 

@@ -34,6 +34,16 @@ checked_text!(
 );
 
 checked_text!(
+    /// The name of a role, which is also its folder's.
+    RoleName,
+    |text| if is_word(text, "-_.", 63) {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("`{text}` cannot name a role: use letters, digits, `-`, `_` and `.`"))
+    }
+);
+
+checked_text!(
     /// A user, host or list of jump hosts, which `ssh` can take neither for an option nor for shell.
     SshWord,
     |text| {

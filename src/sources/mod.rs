@@ -7,15 +7,21 @@ struct Locations {
     packages: &'static str,
     containerd: &'static str,
     images: &'static str,
+    helm: &'static str,
 }
 
-const UPSTREAM: Locations =
-    Locations { packages: "https://pkgs.k8s.io", containerd: "https://download.docker.com", images: "registry.k8s.io" };
+const UPSTREAM: Locations = Locations {
+    packages: "https://pkgs.k8s.io",
+    containerd: "https://download.docker.com",
+    images: "registry.k8s.io",
+    helm: "https://get.helm.sh",
+};
 
 const CHINA: Locations = Locations {
     packages: "https://mirrors.aliyun.com/kubernetes-new/core/stable/v{minor}",
     containerd: "https://mirrors.aliyun.com/docker-ce",
     images: "registry.aliyuncs.com/google_containers",
+    helm: UPSTREAM.helm,
 };
 
 /// What the open lab starts from.
@@ -28,6 +34,8 @@ pub struct Sources {
     /// The root of Docker's repositories, which have containerd for the Red Hat family.
     pub containerd: String,
     pub images: ImageRepository,
+    /// The folder that holds helm's release archives.
+    pub helm: String,
 }
 
 impl Sources {
@@ -39,6 +47,7 @@ impl Sources {
         Self {
             packages: settings.packages.as_ref().map_or(preset.packages, |url| url.as_str()).to_owned(),
             containerd: settings.containerd.as_ref().map_or(preset.containerd, |url| url.as_str()).to_owned(),
+            helm: settings.helm.as_ref().map_or(preset.helm, |url| url.as_str()).to_owned(),
             images: settings.images.clone().unwrap_or_else(|| preset.images.parse().expect("presets are valid")),
         }
     }

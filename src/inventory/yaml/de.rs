@@ -4,6 +4,7 @@ use serde::de::value::{MapAccessDeserializer, UsizeDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
 use super::Mistake;
+use super::loose::untyped;
 use super::shapes::{AS_WRITTEN, WITH_LINE};
 use super::tree::{Node, Value};
 
@@ -25,12 +26,6 @@ pub fn boolean(text: &str) -> Option<bool> {
         "false" | "no" | "off" => Some(false),
         _ => None,
     }
-}
-
-/// The number that `text` spells, unless writing it again would give other text, as for 1.30 or 0644.
-fn number<T: std::str::FromStr + ToString>(text: &str) -> Option<T> {
-    let is_numeral = text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit());
-    text.parse().ok().filter(|number: &T| is_numeral && number.to_string() == text)
 }
 
 impl Node {
@@ -70,12 +65,7 @@ impl<'de> de::Deserializer<'de> for &Node {
         match &*self.value {
             _ if self.is_empty() => visitor.visit_unit(),
             Value::Scalar { text, plain: false } => visitor.visit_str(text),
-            Value::Scalar { text, plain: true } => match (boolean(text), number(text), number(text)) {
-                (Some(boolean), ..) => visitor.visit_bool(boolean),
-                (_, Some(whole), _) => visitor.visit_i64(whole),
-                (.., Some(fraction)) => visitor.visit_f64(fraction),
-                _ => visitor.visit_str(text),
-            },
+            Value::Scalar { text, plain: true } => untyped(text).deserialize_any(visitor).map_err(de::Error::custom),
             Value::List(_) => self.deserialize_seq(visitor),
             Value::Mapping(_) => self.deserialize_map(visitor),
         }
@@ -107,8 +97,10 @@ impl<'de> de::Deserializer<'de> for &Node {
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value> {
         match (name, &*self.value) {
             (WITH_LINE, _) => visitor.visit_seq(LineThenValue { line: Some(self.line), node: self }),
-            (AS_WRITTEN, Value::Scalar { text, .. }) if !self.is_empty() => visitor.visit_str(text),
-            (AS_WRITTEN, Value::Scalar { .. }) => visitor.visit_unit(),
+            (AS_WRITTEN, _) if self.is_empty() => visitor.visit_unit(),
+            (AS_WRITTEN, Value::Scalar { text, plain: true }) => visitor.visit_str(text),
+            // A visitor that cares can tell quoted text by its being owned.
+            (AS_WRITTEN, Value::Scalar { text, plain: false }) => visitor.visit_string(text.clone()),
             _ => visitor.visit_newtype_struct(self),
         }
     }

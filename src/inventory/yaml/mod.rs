@@ -3,6 +3,7 @@
 //! A scalar keeps its text until a type asks for it, so that an unquoted `1.30` stays 1.30.
 
 mod de;
+mod loose;
 mod shapes;
 mod tree;
 
@@ -15,9 +16,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use de::boolean;
+pub use loose::Loose;
 pub use shapes::{At, List, OrText};
 
 use crate::report::{self, Problem, Result};
+
+/// Before a word, tells `write` to leave it unquoted.
+const BARE: &str = "\0bare ";
 
 const LARGEST_FILE: u64 = 4 << 20;
 
@@ -77,7 +82,11 @@ pub fn write(value: &Value) -> Result<String> {
     }
     let mark = crate::model::random_word(16);
     let is_ambiguous = |text: &str| boolean(text).is_some() || matches!(text, "y" | "Y" | "n" | "N");
-    let guarded = |text: &str| if is_ambiguous(text) { format!("\u{7}{mark}{text}") } else { text.to_owned() };
+    let guarded = |text: &str| match text.strip_prefix(BARE) {
+        Some(word) => word.to_owned(),
+        None if is_ambiguous(text) => format!("\u{7}{mark}{text}"),
+        None => text.to_owned(),
+    };
     let text = serde_yaml::to_string(&guard(value, &guarded)).context("cannot write YAML")?;
     Ok(text.replace(&format!("\\a{mark}"), ""))
 }

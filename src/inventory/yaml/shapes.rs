@@ -14,8 +14,10 @@ pub(super) const WITH_LINE: &str = "with line";
 pub(super) const AS_WRITTEN: &str = "as written";
 
 /// A value and the line that it stands on.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize)]
+#[serde(transparent)]
 pub struct At<T> {
+    #[serde(skip)]
     pub line: usize,
     pub value: T,
 }
