@@ -1,10 +1,5 @@
 description: Sets containerd up for Kubernetes, keeping every key in its configuration that is not ours.
 steps:
-  - name: list the cluster's images
-    script:
-      file: list-images.sh
-      stdin: "{{ node.kubeadm_configuration }}"
-      env: {KEY: "{{ node.images_key }}", STRICT: "{{ host.control_plane }}"}
   - capture: {name: pause_image, run: grep '/pause:' /var/lib/kubewright/images}
   - capture: {name: version, run: containerd --version}
   - capture: {name: existing, run: '[ ! -e /etc/containerd/config.toml ] || cat /etc/containerd/config.toml'}

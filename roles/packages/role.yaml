@@ -41,3 +41,8 @@ steps:
   # We run haproxy under a unit of our own. One that was here before is not ours to stop.
   - service: {name: haproxy, state: stopped, enabled: false}
     when: '"haproxy" not in facts.programs'
+  - name: list the cluster's images
+    script:
+      file: list-images.sh
+      stdin: "{{ node.kubeadm_configuration }}"
+      env: {KEY: "{{ node.images_key }}", STRICT: "{{ host.control_plane }}"}

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::inventory::Pattern;
-use crate::model::{Address, CheckName, ImageRepository, Name, SshWord, Url};
+use crate::model::{Address, CheckName, ImageRepository, Name, RoleName, SshWord, Url};
 
 pub const DEFAULT_FILE: &str = "cluster.yaml";
 
@@ -94,6 +94,12 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         confirm: Option<String>,
     },
+    /// List roles, show one, or start a new one
+    #[command(subcommand)]
+    Roles(RolesCommand),
+    /// Show a host's variables and what its roles take, with where each value came from
+    #[command(after_help = "Example: kubewright vars w1")]
+    Vars { host: Name },
     /// Build any inventory's cluster on this machine, in containers
     #[command(subcommand)]
     Lab(LabCommand),
@@ -104,6 +110,9 @@ pub struct Scope {
     /// Change only these hosts: a name, a group, a glob, `a,b` or `!a`
     #[arg(long, value_name = "PATTERN")]
     pub limit: Option<Pattern>,
+    /// Run only this role, manual or not, and leave the cluster as it is
+    #[arg(long, value_name = "NAME")]
+    pub role: Option<RoleName>,
     /// Go ahead although this check fails
     #[arg(long, value_name = "CHECK", value_delimiter = ',', ignore_case = true)]
     pub waive: Vec<CheckName>,
@@ -147,17 +156,41 @@ pub struct Init {
 pub enum LabCommand {
     /// Start a container for each host, write NAME.lab.yaml, and apply it
     #[command(after_help = "Example: kubewright lab up --closed -f inventories/mixed.yaml")]
-    Up {
-        /// Use stand-in hosts and a local mirror, so that nothing leaves the lab
-        #[arg(long)]
-        closed: bool,
-        /// Stop before applying
-        #[arg(long)]
-        bare: bool,
-    },
+    Up(LabUp),
     /// Remove the lab
     #[command(after_help = "Example: kubewright lab down -f inventories/mixed.yaml")]
     Down,
+}
+
+#[derive(Args)]
+pub struct LabUp {
+    /// Use stand-in hosts and a local mirror, so that nothing leaves the lab
+    #[arg(long)]
+    pub closed: bool,
+    /// Stop before applying
+    #[arg(long)]
+    pub bare: bool,
+    /// Carry your roles, their variables and their secrets into the lab
+    #[arg(long)]
+    pub roles: bool,
+}
+
+#[derive(Subcommand)]
+pub enum RolesCommand {
+    /// List your roles and the built-in ones
+    #[command(after_help = "Example: kubewright roles list")]
+    List,
+    /// Show what a role takes, needs, gives and does
+    #[command(after_help = "Example: kubewright roles show containerd --source")]
+    Show {
+        name: RoleName,
+        /// Print its role.yaml
+        #[arg(long)]
+        source: bool,
+    },
+    /// Write a small working role beside the inventory
+    #[command(after_help = "Example: kubewright roles new motd")]
+    New { name: RoleName },
 }
 
 #[test]

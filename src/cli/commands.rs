@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::arguments::{Command, LabCommand, Scope};
+use super::arguments::{Command, LabCommand};
 use super::session::Session;
-use super::{Exit, ask, init, kubeconfig, lab, show};
-use crate::cluster::apply::Summary;
-use crate::cluster::plan::Plan;
-use crate::cluster::{self, BuiltInRoles, Fleet};
+use super::{Exit, apply, ask, init, kubeconfig, lab, roles, show};
+use crate::cluster::{self, Catalog, Fleet};
 use crate::inventory::{Inventory, Pattern};
-use crate::report::{self, Problem, Result};
+use crate::report::{Problem, Result};
 use crate::ssh::Holder;
 
 pub async fn run(session: &Session, command: Command) -> Result<Exit> {
@@ -19,14 +17,8 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
     match command {
         Command::Init(arguments) => init::run(session, arguments).await,
         Command::Check => check(session),
-        Command::Plan(scope) => plan(session, session.begin("plan", file)?, &scope).await,
-        Command::Apply(scope) => {
-            let applied = apply(session, session.begin("apply", file)?, &scope, session.options.yes).await?;
-            Ok(applied.map_or_else(
-                |exit| exit,
-                |summary| conclude(session, &summary, &show::next_steps(file, &summary.cluster)),
-            ))
-        }
+        Command::Plan(scope) => apply::plan(session, session.begin("plan", file)?, scope).await,
+        Command::Apply(scope) => apply::run(session, session.begin("apply", file)?, scope).await,
         Command::Status => status(session, &session.begin("status", file)?).await,
         Command::Kubeconfig { server, merge } => {
             kubeconfig::run(session, &session.begin("kubeconfig", file)?, server.as_deref(), merge).await
@@ -35,81 +27,18 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
             exec(session, &session.begin("exec", file)?, &pattern, &command, timeout).await
         }
         Command::Reset { confirm } => reset(session, &session.begin("reset", file)?, confirm).await,
-        Command::Lab(LabCommand::Up { closed, bare }) => lab::up(session, closed, bare).await,
+        Command::Roles(command) => roles::run(session, command),
+        Command::Vars { host } => roles::vars(session, &host),
+        Command::Lab(LabCommand::Up(options)) => lab::up(session, options).await,
         Command::Lab(LabCommand::Down) => lab::down(session).await,
     }
 }
 
 fn check(session: &Session) -> Result<Exit> {
     let inventory = Inventory::load(&session.options.file)?;
-    cluster::check(&inventory, &session.reporter)?;
+    Catalog::check(&inventory, &session.reporter)?;
     session.print(&inventory, || show::inventory(&inventory));
     Ok(Exit::Done)
-}
-
-/// Makes a plan, and hands it to `act` while the hosts are still connected, and locked if there is a `holder`.
-async fn with_plan<T>(
-    session: &Session,
-    mut inventory: Inventory,
-    scope: &Scope,
-    holder: Option<Holder>,
-    act: impl AsyncFnOnce(Plan<'_>) -> Result<T>,
-) -> Result<T> {
-    inventory.hosts.iter_mut().for_each(|host| host.waive.extend(&scope.waive));
-    let roles: BuiltInRoles = cluster::check(&inventory, &session.reporter)?;
-    let limit = scope
-        .limit
-        .as_ref()
-        .map_or_else(|| Ok(inventory.hosts.iter().collect()), |pattern| pattern.select(&inventory.hosts))?;
-    let fleet = Fleet::new(&inventory, inventory.nodes(), &session.reporter)?;
-    session.with(&fleet, async { act(cluster::plan::make(&fleet, &roles, &limit, holder.as_ref()).await?).await }).await
-}
-
-async fn plan(session: &Session, inventory: Inventory, scope: &Scope) -> Result<Exit> {
-    with_plan(session, inventory, scope, None, async |plan| Ok(leave_undone(session, &plan, scope))).await
-}
-
-fn leave_undone(session: &Session, plan: &Plan, scope: &Scope) -> Exit {
-    session.print(plan, || show::plan(plan, scope.verbose));
-    match session.complain(&plan.skipped) {
-        Exit::Done if plan.has_changes() => Exit::ChangesNotMade,
-        exit => exit,
-    }
-}
-
-/// The summary, or else how the command ends because the plan was not agreed to.
-pub async fn apply(
-    session: &Session,
-    inventory: Inventory,
-    scope: &Scope,
-    agreed: bool,
-) -> Result<Result<Summary, Exit>> {
-    let act = async |plan: Plan<'_>| {
-        if plan.has_changes() && !agreed {
-            session.reporter.clear();
-            let skipped: String =
-                plan.skipped.iter().map(|problem| format!("Left out: {}.\n", problem.message())).collect();
-            let question =
-                report::printable(&format!("\n{}{skipped}\nGo ahead? [y/N]", show::plan(&plan, scope.verbose)));
-            match ask::line(&question).await.map(|answer| answer.to_lowercase()).as_deref() {
-                Some("y" | "yes") => {}
-                Some(_) => return Ok(Err(Exit::ChangesNotMade)),
-                None => {
-                    let exit = leave_undone(session, &plan, scope);
-                    session.reporter.note("nothing was changed: there is no terminal to ask on. Add -y to go ahead");
-                    return Ok(Err(exit));
-                }
-            }
-        }
-        Ok(Ok(cluster::apply::apply(plan, &session.reporter).await))
-    };
-    with_plan(session, inventory, scope, Some(Holder::new("apply")), act).await
-}
-
-pub fn conclude(session: &Session, summary: &Summary, next_steps: &str) -> Exit {
-    let exit = session.complain(&summary.problems);
-    session.print(summary, || show::summary(summary) + if exit == Exit::Done { next_steps } else { "" });
-    exit
 }
 
 async fn status(session: &Session, inventory: &Inventory) -> Result<Exit> {

@@ -3,34 +3,44 @@
 use anyhow::Context;
 use serde_json::json;
 
-use super::arguments::Scope;
+use super::arguments::{LabUp, Scope};
 use super::session::Session;
-use super::{Exit, commands, folders, kubeconfig, show};
-use crate::cluster;
+use super::{Exit, apply, folders, kubeconfig, show};
+use crate::cluster::Catalog;
 use crate::inventory::{Inventory, yaml};
 use crate::lab::{Lab, Mode};
 use crate::report::Result;
 
-pub async fn up(session: &Session, closed: bool, bare: bool) -> Result<Exit> {
+pub async fn up(session: &Session, LabUp { closed, bare, roles }: LabUp) -> Result<Exit> {
     let original = Inventory::load(&session.options.file)?;
-    cluster::check(&original, &session.reporter)?;
+    Catalog::check(&original, &session.reporter)?;
     session.start_log("lab-up");
     let lab = Lab::new(&original, &folders::state()?, &session.reporter)?;
-    lab.up(if closed { Mode::Closed } else { Mode::Open }, &folders::cache()?).await?;
+    lab.up(if closed { Mode::Closed } else { Mode::Open }, roles, &folders::cache()?).await?;
+    if !roles && (!original.roles.is_empty() || !original.replace.is_empty()) {
+        session.reporter.note("your roles are left out of the lab; --roles runs them there");
+    }
 
     let path = lab.inventory_path();
-    if bare || original.cluster.is_none() {
+    if bare {
         session.print(&json!({"inventory": path}), || {
             format!("The lab's hosts are up, and {} lists them.\n", path.display())
         });
         return Ok(Exit::Done);
     }
     let inventory = Inventory::load(&path)?;
-    let summary = match commands::apply(session, inventory.clone(), &Scope::default(), true).await? {
+    let summary = match apply::carry_out(session, inventory.clone(), Scope::default(), true).await? {
         Ok(summary) => summary,
         Err(exit) => return Ok(exit),
     };
     let kubeconfig_path = std::path::absolute(lab.kubeconfig_path()).context("cannot find the current folder")?;
+    if original.cluster.is_none() {
+        return Ok(apply::conclude(
+            session,
+            &summary,
+            &format!("Other commands reach the lab with `-f {}`.\n", show::word(&path)),
+        ));
+    }
     if summary.problems.is_empty() {
         let kubeconfig = kubeconfig::fetch(session, &inventory, None).await?;
         kubeconfig::write_private(&kubeconfig_path, &yaml::write(&kubeconfig.alone())?)?;
@@ -41,7 +51,7 @@ pub async fn up(session: &Session, closed: bool, bare: bool) -> Result<Exit> {
         show::word(&original.path),
         show::word(&kubeconfig_path),
     );
-    Ok(commands::conclude(session, &summary, &next_steps))
+    Ok(apply::conclude(session, &summary, &next_steps))
 }
 
 pub async fn down(session: &Session) -> Result<Exit> {

@@ -1,5 +1,6 @@
 //! The command line: arguments, questions, results and exit codes.
 
+mod apply;
 mod arguments;
 mod ask;
 mod commands;
@@ -7,6 +8,7 @@ mod folders;
 mod init;
 mod kubeconfig;
 mod lab;
+mod roles;
 mod session;
 mod show;
 

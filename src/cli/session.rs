@@ -109,7 +109,7 @@ impl Session {
     /// Tells people of problems that a printed result already holds for programs.
     pub fn complain<'p>(&self, problems: impl IntoIterator<Item = &'p Problem>) -> Exit {
         self.reporter.clear();
-        let problems: Vec<_> = problems.into_iter().flat_map(Problem::each).collect();
+        let problems: Vec<_> = problems.into_iter().cloned().flat_map(Problem::into_each).collect();
         let is_for_people = self.options.format == Format::Text;
         for problem in &problems {
             self.reporter.detail("error", problem);
@@ -136,7 +136,7 @@ impl Session {
 
     /// Ends a command that has no other result.
     pub fn fail(&self, problem: &Problem) -> Exit {
-        self.print(&serde_json::json!({"problems": problem.each()}), String::new);
+        self.print(&serde_json::json!({"problems": problem.clone().into_each()}), String::new);
         self.complain([problem])
     }
 }

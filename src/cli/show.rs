@@ -6,14 +6,13 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::arguments::DEFAULT_FILE;
-use crate::cluster::apply::{Fate, Proof, Summary};
 use crate::cluster::exec::Results;
-use crate::cluster::plan::{Action, NodePlan, Plan};
 use crate::cluster::status::{State, Status};
+use crate::cluster::{Action, Fate, HostPreview, Preview, Proof, Summary};
 use crate::inventory::{Inventory, Kind};
-use crate::model::Name;
+use crate::model::{Name, Version};
 use crate::report::{count, table};
-use crate::role::Change;
+use crate::role::{Change, Library};
 use crate::ssh::quote;
 
 const CERTIFICATE_WARNING_DAYS: i64 = 30;
@@ -41,49 +40,66 @@ pub fn inventory(inventory: &Inventory) -> String {
         .cluster
         .as_ref()
         .map(|cluster| format!("the cluster {}, Kubernetes {}, ", cluster.name, cluster.kubernetes));
-    format!("{} is valid: {}{hosts}.\n", inventory.path.display(), cluster.unwrap_or_default())
+    let roles =
+        if inventory.roles.is_empty() { String::new() } else { format!(", {}", count(inventory.roles.len(), "role")) };
+    format!("{} is valid: {}{hosts}{roles}.\n", inventory.path.display(), cluster.unwrap_or_default())
 }
 
-pub fn plan(plan: &Plan, verbose: bool) -> String {
-    if !plan.has_changes() {
-        return format!("Nothing to change: {} matches its inventory.\n", plan.cluster);
+pub fn preview(preview: &Preview, verbose: bool) -> String {
+    if !preview.has_changes() {
+        return if preview.problems.is_empty() { "Nothing to change.\n" } else { "Nothing else to change.\n" }
+            .to_owned();
     }
     let mut alike = IndexMap::<_, Vec<_>>::new();
-    for node in plan.nodes.iter().filter(|node| node.has_changes()) {
-        alike.entry(node_plan(node, verbose)).or_default().push(&node.name);
+    for host in preview.hosts.iter().filter(|host| host.has_changes()) {
+        alike.entry(host_preview(host, verbose)).or_default().push(&host.name);
     }
-    let mut text = format!("Plan for {} (Kubernetes {}):\n", plan.cluster, plan.kubernetes);
-    text.extend(alike.iter().map(|(changes, nodes)| format!("\n{}{changes}", names(nodes))));
-    if !plan.changes.is_empty() {
+    let mut text = format!("Plan for {}:\n", heading(preview.cluster.as_ref(), preview.kubernetes));
+    text.extend(alike.iter().map(|(changes, hosts)| format!("\n{}{changes}", names(hosts))));
+    if !preview.changes.is_empty() {
         text += "\nthe cluster\n";
-        text.extend(plan.changes.iter().map(|change| format!("  {change}\n")));
+        text.extend(preview.changes.iter().map(|change| format!("  {change}\n")));
     }
     text
 }
 
-fn node_plan(node: &NodePlan, verbose: bool) -> String {
-    let mut text = format!(" ({}, {})\n", node.kind.title(), node.os);
+fn heading(cluster: Option<&Name>, version: Option<Version>) -> String {
+    let version = version.map(|version| format!(" (Kubernetes {version})")).unwrap_or_default();
+    cluster.map_or("the hosts".to_owned(), |name| format!("{name}{version}"))
+}
+
+fn host_preview(host: &HostPreview, verbose: bool) -> String {
+    let version = names(host.kubernetes);
+    let action = match host.action {
+        Action::Create => format!("  create the cluster: kubeadm init, at {version}\n"),
+        Action::Join => format!("  join the cluster: kubeadm join, at {version}\n"),
+        Action::Keep if host.owes_proof => "  prove it, which an earlier run did not\n".to_owned(),
+        Action::Keep => String::new(),
+    };
+    let node_changes: String = host.node_changes.iter().map(|change| format!("  {change}\n")).collect();
+    let [first, later] = [&host.changes, &host.later_changes].map(|all| changes(all, verbose));
+    format!(" ({}, {})\n{first}{action}{node_changes}{later}", host.kind.title(), host.os)
+}
+
+/// Unless `verbose`, new files come without their content, and those of a built-in role are only counted.
+fn changes(all: &[Change], verbose: bool) -> String {
+    let (mut text, built_in) = (String::new(), Library::built_in_names());
     let is_new_file = |change: &Change| !verbose && change.what.starts_with("create /");
-    for run in node.changes.chunk_by(|a, b| a.role == b.role && is_new_file(a) && is_new_file(b)) {
+    for run in
+        all.chunk_by(|a, b| a.role == b.role && built_in.contains(&a.role.as_str()) && is_new_file(a) && is_new_file(b))
+    {
         let change = &run[0];
         let what = if run.len() == 1 { change.what.clone() } else { format!("create {}", count(run.len(), "file")) };
         let _ = writeln!(text, "  {}: {what}{}", change.role, if change.certain { "" } else { " (not yet known)" });
         let diff = change.diff.iter().filter(|_| !is_new_file(change)).flat_map(|diff| diff.lines());
         text.extend(diff.filter(|line| !line.starts_with("@@")).map(|line| format!("      {line}\n")));
     }
-    match node.action {
-        Action::Create => text += &format!("  create the cluster: kubeadm init, at {}\n", node.kubernetes),
-        Action::Join => text += &format!("  join the cluster: kubeadm join, at {}\n", node.kubernetes),
-        Action::Keep if node.owes_proof => text += "  prove it, which an earlier run did not\n",
-        Action::Keep => {}
-    }
-    text.extend(node.node_changes.iter().map(|change| format!("  {change}\n")));
     text
 }
 
 pub fn summary(summary: &Summary) -> String {
     let mut by_fate = IndexMap::<_, Vec<_>>::new();
-    for node in &summary.nodes {
+    for node in &summary.hosts {
         let fate = match &node.fate {
             Fate::Unchanged => "unchanged".to_owned(),
             Fate::Changed => "changed".to_owned(),
@@ -98,12 +114,17 @@ pub fn summary(summary: &Summary) -> String {
     let rows: Vec<_> = by_fate.into_iter().map(|(fate, nodes)| [format!("  {fate}"), names(nodes)]).collect();
     let proof = match summary.proof {
         Proof::NotNeeded => "",
-        Proof::Proved if summary.nodes.len() == 1 => "Proved: a pod starts, and reaches DNS and a Service.\n",
+        Proof::Proved if summary.hosts.iter().filter(|host| host.kind != Kind::Other).count() == 1 => {
+            "Proved: a pod starts, and reaches DNS and a Service.\n"
+        }
         Proof::Proved => "Proved: pods reach each other across nodes, DNS and a Service.\n",
         Proof::NotProved => "The cluster is not proved.\n",
         Proof::Failed => "The proof failed.\n",
     };
-    format!("{} (Kubernetes {})\n{}{proof}", summary.cluster, summary.kubernetes, table(&rows))
+    if rows.is_empty() {
+        return "There is nothing to do: no role runs on these hosts.\n".to_owned();
+    }
+    format!("Summary for {}:\n{}{proof}", heading(summary.cluster.as_ref(), summary.kubernetes), table(&rows))
 }
 
 pub fn next_steps(inventory: &Path, cluster: &Name) -> String {

@@ -3,14 +3,16 @@
 use futures::future::join_all;
 
 use crate::host::Facts;
-use crate::inventory::{Host, Inventory};
+use crate::inventory::{Host, Inventory, Kind};
 use crate::kube::Api;
+use crate::model::{Name, Secrets};
 use crate::report::{Problem, Reporter, Result};
 use crate::ssh::{Connection, Dialer, Holder, Script};
 
 pub struct Fleet<'a> {
     pub inventory: &'a Inventory,
     pub reporter: Reporter,
+    pub(super) secrets: Secrets,
     connections: Vec<(&'a Host, Connection)>,
 }
 
@@ -27,6 +29,48 @@ pub struct Survey<'a> {
     pub unreachable: Vec<(&'a Host, Problem)>,
 }
 
+impl Machine<'_> {
+    /// Whether it is listed as a node, and has joined a cluster.
+    pub fn is_a_node(&self) -> bool {
+        self.host.kind != Kind::Other && self.facts.ca.is_some() && self.facts.record.unfinished.is_none()
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub fn machine(&self, name: &Name) -> Option<&Machine<'a>> {
+        self.machines.iter().find(|machine| machine.host.name == *name)
+    }
+
+    /// A host of the fleet, or why it did not answer.
+    pub fn reach(&self, host: &Host) -> Result<&Machine<'a>, &Problem> {
+        let why = || {
+            &self
+                .unreachable
+                .iter()
+                .find(|(other, _)| other.name == host.name)
+                .expect("the fleet has every host of the run")
+                .1
+        };
+        self.machine(&host.name).ok_or_else(why)
+    }
+
+    /// Reads the facts again, after a change.
+    pub async fn refresh(&mut self) {
+        let machines = std::mem::take(&mut self.machines);
+        self.read(machines.into_iter().map(|machine| (machine.host, machine.connection)).collect()).await;
+    }
+
+    async fn read(&mut self, hosts: Vec<(&'a Host, &'a Connection)>) {
+        let all = join_all(hosts.iter().map(|(host, connection)| Facts::gather(connection, host))).await;
+        for ((host, connection), facts) in hosts.into_iter().zip(all) {
+            match facts {
+                Ok(facts) => self.machines.push(Machine { host, connection, facts }),
+                Err(problem) => self.unreachable.push((host, problem.under(format!("{} cannot be read", host.name)))),
+            }
+        }
+    }
+}
+
 impl<'a> Fleet<'a> {
     /// Fetches the secrets that `hosts` need, and contacts none of them yet.
     pub fn new(
@@ -34,9 +78,10 @@ impl<'a> Fleet<'a> {
         hosts: impl IntoIterator<Item = &'a Host>,
         reporter: &Reporter,
     ) -> Result<Self> {
-        let dialer = Dialer::new(&inventory.folder, reporter);
+        let secrets = Secrets::new(&inventory.folder);
+        let dialer = Dialer::new(&secrets, reporter);
         let connections = hosts.into_iter().map(|host| Ok((host, dialer.prepare(host)?))).collect::<Result<_>>()?;
-        Ok(Self { inventory, reporter: reporter.clone(), connections })
+        Ok(Self { inventory, reporter: reporter.clone(), secrets, connections })
     }
 
     pub(super) fn connections(&self) -> impl Iterator<Item = (&'a Host, &Connection)> {
@@ -64,15 +109,7 @@ impl<'a> Fleet<'a> {
         if let Some(holder) = holder {
             lock(&open, holder).await?;
         }
-        let machines = join_all(open.into_iter().map(async |(host, connection)| {
-            let facts = Facts::gather(connection, &host.address).await;
-            Ok(Machine {
-                host,
-                connection,
-                facts: facts.map_err(|problem| problem.under(format!("{} cannot be read", host.name)))?,
-            })
-        }));
-        survey.machines = Problem::gather(machines.await)?;
+        survey.read(open).await;
         Ok(survey)
     }
 
@@ -82,8 +119,7 @@ impl<'a> Fleet<'a> {
         let nothing = Script::to("wait for the running command").within(std::time::Duration::from_secs(600));
         join_all(locked().map(|(_, connection)| connection.ask(&nothing))).await;
         for (host, connection) in locked().filter(|(host, _)| host.is_control_plane()) {
-            let Ok(Facts { interface: Some(interface), record, .. }) = Facts::gather(connection, &host.address).await
-            else {
+            let Ok(Facts { interface: Some(interface), record, .. }) = Facts::gather(connection, host).await else {
                 continue;
             };
             if record.unfinished.is_none()

@@ -10,7 +10,8 @@ const NOT_FOUND: i32 = 22;
 /// The newest patch of `minor`, or `None` if the sources do not have that minor.
 pub async fn newest_patch(host: &Connection, sources: &Sources, minor: Minor) -> Result<Option<Version>> {
     let url = sources.package_index(minor);
-    let script = Script::to(format!("download {url}")).set("url", &url).code(template!("cluster/fetch.sh"));
+    let script = Script::to(format!("download {url}")).set("url", &url).code(template!("host/download.sh"));
+    let script = script.code(r#"download "$url" "$kw_dir/index" 40; cat "$kw_dir/index""#);
     let reply = host.ask(&script).await?;
     if reply.status == NOT_FOUND {
         return Ok(None);

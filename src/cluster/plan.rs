@@ -1,57 +1,44 @@
-//! Working out what `apply` would do. Nothing here changes a host.
+//! Working out what is to be done to the cluster. Nothing here changes a host.
 
 use futures::future::join_all;
 use serde::Serialize;
 
-use super::fleet::Fleet;
+use super::catalog::Catalog;
+use super::context::Context;
+use super::fleet::{Fleet, Survey};
 use super::layout::Layout;
 use super::live::Live;
 use super::member::Member;
-use super::setup::{BuiltInRoles, PEERS, Setup};
-use super::{described_by, offer};
+use super::offer;
+use super::setup::{self, PEERS, Setup};
 use crate::checks::{self, Subject};
-use crate::inventory::{Cluster, Host, Kind};
+use crate::inventory::{Cluster, Host};
 use crate::kube::{Node, Snapshot};
-use crate::model::{CheckName, Name, Version, WantedVersion};
-use crate::report::{Problem, Reporter, Result};
-use crate::role::{Change, Mode};
+use crate::model::{Name, Version, WantedVersion};
+use crate::report::{Problem, Result};
+use crate::role::{Call, Change, Mode};
 use crate::sources::Sources;
-use crate::ssh::Holder;
 
-/// What is serialised is what `plan -o json` prints.
-#[derive(Serialize)]
 pub struct Plan<'a> {
-    pub cluster: Name,
-    pub kubernetes: Version,
     pub nodes: Vec<NodePlan<'a>>,
     /// Changes to the cluster as a whole.
     pub changes: Vec<String>,
-    /// Hosts that are left out, because they cannot be reached.
-    pub skipped: Vec<Problem>,
-    #[serde(skip)]
-    pub(super) skipped_hosts: Vec<&'a Host>,
-    #[serde(skip)]
-    pub(super) layout: Layout<'a>,
-    #[serde(skip)]
-    pub(super) live: Option<Live<'a>>,
+    pub layout: Layout<'a>,
+    pub live: Option<Live<'a>>,
 }
 
-#[derive(Serialize)]
 pub struct NodePlan<'a> {
     pub name: Name,
-    pub kind: Kind,
-    pub os: String,
-    pub kubernetes: Version,
+    pub version: Version,
     pub action: Action,
     pub changes: Vec<Change>,
+    pub only_hears_of_peers: bool,
     /// Changes to the Node object.
     pub node_changes: Vec<String>,
     /// An earlier run changed this node, and ended before its proof passed.
     pub owes_proof: bool,
-    #[serde(skip)]
-    pub(super) member: Member<'a>,
-    #[serde(skip)]
-    pub(super) setup: Setup<'a>,
+    pub member: Member<'a>,
+    pub setup: Setup<'a>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -61,6 +48,12 @@ pub enum Action {
     Create,
     Join,
     Keep,
+}
+
+pub struct Scope<'s> {
+    pub may_change: &'s dyn Fn(&Host) -> bool,
+    /// In a preview: whether `prepare` roles have yet to change a host, and so may mend what fails a check.
+    pub is_unprepared: &'s dyn Fn(&Host) -> bool,
 }
 
 impl Plan<'_> {
@@ -77,32 +70,20 @@ impl NodePlan<'_> {
     pub fn restarts_something(&self) -> bool {
         self.action == Action::Keep && self.changes.iter().any(|change| change.disruptive)
     }
-
-    pub(super) fn only_hears_of_peers(&self) -> bool {
-        self.changes.iter().all(|change| change.role == PEERS)
-    }
-
-    pub(super) fn waives_proof(&self) -> bool {
-        self.member.host.waives(CheckName::Proof)
-    }
 }
 
-/// Plans for the hosts in `limit`. With a `holder` the hosts stay locked, so that the plan can be applied.
 pub async fn make<'a>(
-    fleet: &'a Fleet<'a>,
-    roles: &'a BuiltInRoles,
-    limit: &[&Host],
-    holder: Option<&Holder>,
+    cluster: &'a Cluster,
+    fleet: &Fleet<'a>,
+    survey: &Survey<'a>,
+    catalog: &'a Catalog<'a>,
+    scope: &Scope<'_>,
 ) -> Result<Plan<'a>> {
-    let (cluster, reporter) = (described_by(fleet.inventory)?, &fleet.reporter);
-    let in_limit = |host: &Host| limit.iter().any(|wanted| wanted.name == host.name);
-
-    let survey = fleet.survey(holder).await?;
     let is_concerned = |(host, member): &(&Host, Result<Member>)| {
-        in_limit(host) || member.as_ref().is_ok_and(|member| member.has_joined)
+        (scope.may_change)(host) || member.as_ref().is_ok_and(|member| member.has_joined)
     };
     let members =
-        Problem::gather(Member::all(cluster, &survey)?.into_iter().filter(is_concerned).map(|(_, member)| member))?;
+        Problem::gather(Member::all(cluster, survey)?.into_iter().filter(is_concerned).map(|(_, member)| member))?;
     let live = Live::reach(&members, true).await?;
     let snapshot = live.as_ref().map(|live| live.snapshot.clone()).unwrap_or_default();
     let control_plane = members.iter().find(|member| member.is_running_control_plane());
@@ -114,7 +95,7 @@ pub async fn make<'a>(
             ))
         })?;
 
-    reporter.stage("Checking");
+    fleet.reporter.stage("Checking");
     let sources = Sources::new(&fleet.inventory.sources);
     let version = match &live {
         Some(live) => running_version(cluster, live.version)?,
@@ -125,34 +106,27 @@ pub async fn make<'a>(
         versions.push(node_version(member, version, &snapshot, &sources).await?);
     }
     let silent: Vec<_> = survey.unreachable.iter().map(|(host, _)| *host).collect();
-    preflight(cluster, &members, &versions, control_plane, reporter).and(guard_etcd(&members, &silent, &snapshot))?;
+    preflight(cluster, &members, &versions, control_plane, scope).and(guard_etcd(&members, &silent, &snapshot))?;
     let layout = Layout::new(fleet.inventory, cluster, version, &members, &snapshot)?;
     for node in
         snapshot.nodes.iter().filter(|node| !fleet.inventory.nodes().any(|host| host.name.as_str() == node.name()))
     {
-        reporter
+        fleet
+            .reporter
             .warn(format!("the node {} is in the cluster but not in the inventory; it is left as it is", node.name()));
     }
 
-    reporter.stage("Planning");
-    let founder = live.is_none().then(|| control_plane.name());
-    let nodes = members.into_iter().zip(versions).map(|(member, version)| {
-        let (is_founder, in_limit) = (founder == Some(member.name()), in_limit(member.host));
-        plan_node(member, version, is_founder, in_limit, roles, &layout, &snapshot)
-    });
+    fleet.reporter.stage("Planning");
+    let (founder, context) =
+        (live.is_none().then(|| control_plane.name()), Context::new(fleet.inventory, &survey.machines, Some(version)));
+    let planner = Planner { fleet, catalog, context, layout: &layout, snapshot: &snapshot, founder };
+    let nodes = members
+        .into_iter()
+        .zip(versions)
+        .map(|(member, version)| planner.plan((scope.may_change)(member.host), member, version));
     let nodes = Problem::gather(join_all(nodes).await)?;
     let changes = cluster_changes(&nodes, &layout, live.as_ref());
-    let (skipped_hosts, skipped) = survey.unreachable.into_iter().filter(|(host, _)| in_limit(host)).unzip();
-    Ok(Plan {
-        cluster: cluster.name.clone(),
-        kubernetes: version,
-        nodes,
-        changes,
-        skipped,
-        skipped_hosts,
-        layout,
-        live,
-    })
+    Ok(Plan { nodes, changes, layout, live })
 }
 
 fn running_version(cluster: &Cluster, running: Version) -> Result<Version> {
@@ -202,7 +176,7 @@ fn preflight(
     members: &[Member],
     versions: &[Version],
     control_plane: &Member,
-    reporter: &Reporter,
+    scope: &Scope,
 ) -> Result<()> {
     let mut failures = Vec::new();
     for (member, version) in members.iter().zip(versions).filter(|(member, _)| !member.has_joined) {
@@ -214,8 +188,15 @@ fn preflight(
             network: cluster.network,
             control_plane,
         });
+        let reporter = member.connection.reporter();
         findings.warnings.into_iter().for_each(|warning| reporter.warn(warning));
-        failures.extend(findings.failures);
+        if (scope.is_unprepared)(host) {
+            findings.failures.iter().for_each(|failure| {
+                reporter.warn(format!("{}; it is checked again after the `prepare` roles", failure.message()))
+            });
+        } else {
+            failures.extend(findings.failures);
+        }
     }
     Problem::any(failures)
 }
@@ -239,47 +220,69 @@ fn guard_etcd(members: &[Member], silent: &[&Host], snapshot: &Snapshot) -> Resu
     Ok(())
 }
 
-async fn plan_node<'a>(
-    member: Member<'a>,
-    version: Version,
-    is_founder: bool,
-    in_limit: bool,
-    roles: &'a BuiltInRoles,
-    layout: &Layout<'_>,
-    snapshot: &Snapshot,
-) -> Result<NodePlan<'a>> {
-    let setup = Setup::new(roles, layout, &member, version, in_limit)?;
-    let changes = setup.run(&member, Mode::Plan).await?.changes;
-    let wanted = layout.wanted_node(&member);
-    let node_changes = match snapshot.node(member.name()) {
-        _ if !in_limit => Vec::new(),
-        _ if !member.has_joined => wanted.described(),
-        Some(node) => wanted.edit(node).changes,
-        None => vec!["create its Node again".to_owned()],
-    };
-    let action = match (member.has_joined, is_founder) {
-        (true, _) => Action::Keep,
-        (false, true) => Action::Create,
-        (false, false) => Action::Join,
-    };
-    Ok(NodePlan {
-        name: member.name().clone(),
-        kind: member.host.kind,
-        os: member.facts.os.name.clone(),
-        kubernetes: version,
-        action,
-        changes,
-        node_changes,
-        owes_proof: in_limit && member.has_joined && member.facts.record.unproved,
-        member,
-        setup,
-    })
+struct Planner<'p, 'a> {
+    fleet: &'p Fleet<'a>,
+    catalog: &'a Catalog<'a>,
+    context: Context,
+    layout: &'p Layout<'a>,
+    snapshot: &'p Snapshot,
+    founder: Option<&'a Name>,
+}
+
+impl<'a> Planner<'_, 'a> {
+    async fn plan(&self, may_change: bool, member: Member<'a>, version: Version) -> Result<NodePlan<'a>> {
+        let setup = self.setup(may_change, &member, version)?;
+        let changes = setup.run(&member, Mode::Plan).await?;
+        let wanted = self.layout.wanted_node(&member);
+        let node_changes = match self.snapshot.node(member.name()) {
+            _ if !may_change => Vec::new(),
+            _ if !member.has_joined => wanted.described(),
+            Some(node) => wanted.edit(node).changes,
+            None => vec!["create its Node again".to_owned()],
+        };
+        let action = match member.has_joined {
+            true => Action::Keep,
+            false if self.founder == Some(member.name()) => Action::Create,
+            false => Action::Join,
+        };
+        let peers = setup.calls.last().map(|call| &call.role.name);
+        let only_hears_of_peers = changes.iter().all(|change| Some(&change.role) == peers);
+        let owes_proof = may_change && member.has_joined && member.facts.record.unproved;
+        Ok(NodePlan {
+            name: member.name().clone(),
+            version,
+            action,
+            changes,
+            only_hears_of_peers,
+            node_changes,
+            owes_proof,
+            member,
+            setup,
+        })
+    }
+
+    /// A node that may not be changed still hears of its peers.
+    fn setup(&self, may_change: bool, member: &Member<'a>, version: Version) -> Result<Setup<'a>> {
+        let roles = self.catalog.setup.iter().filter(|(built_in, _)| may_change || *built_in == PEERS);
+        let call = |(_, role): &'a (_, _)| {
+            Ok(Call { role, values: self.catalog.assign(role, member.host)?.values(Some(&self.fleet.secrets))? })
+        };
+        let replaces_containerd = self.catalog.inventory.replace.keys().any(|built_in| built_in.value == "containerd");
+        let context = setup::with_node(
+            self.context.on(member.host, &member.facts),
+            self.layout,
+            member,
+            version,
+            replaces_containerd,
+        )?;
+        Ok(Setup { calls: roles.map(call).collect::<Result<_>>()?, folder: &self.catalog.inventory.folder, context })
+    }
 }
 
 fn cluster_changes(nodes: &[NodePlan], layout: &Layout, live: Option<&Live>) -> Vec<String> {
     let Some(live) = live else { return Vec::new() };
     let control_planes = |joined: bool| {
-        nodes.iter().filter(|node| node.kind == Kind::ControlPlane && node.member.has_joined == joined).count()
+        nodes.iter().filter(|node| node.member.host.is_control_plane() && node.member.has_joined == joined).count()
     };
     [
         (live.snapshot.shared.as_ref() != Some(&layout.shared), "publish the list of nodes"),

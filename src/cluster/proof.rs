@@ -7,11 +7,14 @@ use anyhow::Context;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
+use super::ledger::Proof;
 use super::member::Member;
 use crate::host::record;
+use crate::inventory::Kind;
 use crate::kube::Api;
-use crate::model::random_word;
-use crate::report::{Problem, Reporter, Result};
+use crate::model::{CheckName, random_word};
+use crate::network::PodNetwork;
+use crate::report::{Problem, Result};
 use crate::ssh::{Script, template};
 
 const LABEL: &str = "kubewright/proof";
@@ -28,11 +31,43 @@ struct Pod<'m, 'a> {
     address: Ipv4Addr,
 }
 
+/// After the first node, a change that restarts something goes to this share of the workers at a time.
+const WORKER_BATCHES: usize = 5;
+
+/// The order in which such a change reaches joined nodes: one worker, the control planes singly, the other workers in batches.
+pub fn waves<T: Clone>(nodes: Vec<T>, kind: impl Fn(&T) -> Kind, batch: Option<usize>) -> Vec<Vec<T>> {
+    let (control_planes, workers): (Vec<_>, Vec<_>) =
+        nodes.into_iter().partition(|node| kind(node) == Kind::ControlPlane);
+    let (first, others) = workers.split_at(workers.len().min(1));
+    let batches = others.chunks(batch.unwrap_or(others.len().div_ceil(WORKER_BATCHES).max(1)));
+    first.chunks(1).chain(control_planes.chunks(1)).chain(batches).map(<[_]>::to_vec).collect()
+}
+
+pub fn applies_to(pod_network: &PodNetwork, node: &Member) -> bool {
+    pod_network.is_installed() && !node.host.waives(CheckName::Proof)
+}
+
 /// Proves `changed`, against the first of `partners` (control planes come first) and each other.
-pub async fn prove(api: Api<'_>, changed: &[&Member<'_>], partners: &[&Member<'_>], reporter: &Reporter) -> Result<()> {
-    if changed.is_empty() {
-        return Ok(());
+pub async fn prove(
+    api: Api<'_>,
+    pod_network: &PodNetwork,
+    changed: &[&Member<'_>],
+    partners: &[&Member<'_>],
+) -> Result<Proof> {
+    let (provable, others): (Vec<_>, Vec<_>) = changed.iter().copied().partition(|node| applies_to(pod_network, node));
+    let partners: Vec<_> = partners.iter().copied().filter(|node| applies_to(pod_network, node)).collect();
+    if !provable.is_empty() {
+        with_pods(api, &provable, &partners).await?;
     }
+    Ok(match (changed.is_empty(), others.is_empty()) {
+        (true, _) => Proof::NotNeeded,
+        (false, true) => Proof::Proved,
+        (false, false) => Proof::NotProved,
+    })
+}
+
+async fn with_pods(api: Api<'_>, changed: &[&Member<'_>], partners: &[&Member<'_>]) -> Result<()> {
+    let reporter = api.connection().reporter();
     reporter.stage("Proving that it works");
     let mut nodes = changed.to_vec();
     let is_new = |partner: &&&Member| !changed.iter().any(|node| node.name() == partner.name());

@@ -129,7 +129,7 @@ fn drift(fleet: &Fleet, cluster: &Cluster, live: &Live, joined: &[Member]) -> Ve
     let layout = match Layout::new(fleet.inventory, cluster, live.version, joined, &live.snapshot) {
         Ok(layout) => layout,
         Err(problem) => {
-            return found.into_iter().chain(problem.each().iter().map(|each| each.message().to_owned())).collect();
+            return found.into_iter().chain(problem.into_each().iter().map(|each| each.message().to_owned())).collect();
         }
     };
     for member in joined {

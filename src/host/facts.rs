@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::Os;
 use super::record::{self, CaDigest, Record};
-use crate::model::{Address, Cidr, Version};
+use crate::inventory::{Host, Kind};
+use crate::model::{Cidr, Version};
 use crate::report::Result;
 use crate::ssh::{Connection, Reply, Script, template};
 
@@ -17,6 +18,8 @@ pub struct Facts {
     pub hostname: String,
     /// As `uname -m` has it.
     pub architecture: String,
+    /// As downloads spell it: `amd64`, `arm64`.
+    pub arch: String,
     pub kernel: String,
     pub cpus: u32,
     pub memory_mib: u64,
@@ -78,8 +81,11 @@ pub struct Listener {
 }
 
 impl Facts {
-    pub async fn gather(connection: &Connection, address: &Address) -> Result<Self> {
-        let script = Script::to("read the host's facts").set("address", address).set("record", record::FOLDER);
+    pub async fn gather(connection: &Connection, host: &Host) -> Result<Self> {
+        let script = Script::to("read the host's facts")
+            .set("address", &host.address)
+            .set("is_node", host.kind != Kind::Other)
+            .set("record", record::FOLDER);
         Self::parse(&connection.ask(&script.code(template!("host/facts.sh"))).await?.ok()?)
     }
 
@@ -94,6 +100,7 @@ impl Facts {
             hostname: word("uname", 0),
             kernel: word("uname", 1),
             architecture: word("uname", 2),
+            arch: word("uname", 2).replace("x86_64", "amd64").replace("aarch64", "arm64"),
             cpus: word("cpus", 0).parse().unwrap_or(0),
             memory_mib: word("memory", 1).parse().unwrap_or(0) / 1024,
             cgroup_version: if reply.get("cgroup2").is_some() { 2 } else { 1 },

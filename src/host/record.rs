@@ -9,6 +9,7 @@
 //! | `made`, `originals/` | the paths that we created, and copies of the files that we replaced |
 //! | `pending/` | restarts and reloads that are owed |
 //! | `tickets/` | the ids of join tokens that may still exist |
+//! | `downloads/`, `upload.*` | the digests of what was downloaded; roles' files on their way to their place |
 //! | `etcd-data` | the folder that a reset under way has yet to clear |
 //! | `peers`, `firewall`, `images` | the last list of nodes, the rules that we added, kubeadm's images |
 

@@ -69,6 +69,10 @@ impl<'a> Api<'a> {
         Self { connection, address, patience: PATIENCE }
     }
 
+    pub fn connection(&self) -> &'a Connection {
+        self.connection
+    }
+
     /// The control plane that this goes through.
     pub fn host(&self) -> &crate::model::Name {
         self.connection.name()

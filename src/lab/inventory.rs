@@ -3,9 +3,10 @@
 use std::net::Ipv4Addr;
 use std::path::Path;
 
+use anyhow::Context;
 use serde_json::{Map, Value, json};
 
-use crate::inventory::{Host, Inventory, yaml};
+use crate::inventory::{Host, Inventory, RoleUse, yaml};
 use crate::model::{Name, merge};
 use crate::report::Result;
 
@@ -25,6 +26,7 @@ pub fn render(
     addresses: &[Ipv4Addr],
     keys: &Path,
     mirror: Option<Ipv4Addr>,
+    with_roles: bool,
 ) -> Result<String> {
     // The user's SSH configuration is left out too: it may send these addresses through a jump host.
     let ssh =
@@ -59,16 +61,29 @@ pub fn render(
             "packages": format!("http://{mirror}/kubernetes"),
             "containerd": format!("http://{mirror}/docker"),
             "images": format!("http://{mirror}:5000"),
+            "helm": format!("http://{mirror}/helm"),
         }),
     };
     for (host, address) in original.hosts.iter().zip(addresses) {
-        file[host.kind.section()][host.name.as_str()] = entry(host, *address);
+        file[host.kind.section()][host.name.as_str()] = entry(host, *address, with_roles);
+    }
+    if with_roles {
+        let role = |each: &RoleUse| {
+            let mut entry = json!(each);
+            entry["with"] = each.with.iter().map(|(name, value)| (name.as_str(), value.as_written())).collect();
+            without_blanks(entry)
+        };
+        let folder = std::path::absolute(&original.folder).context("cannot find the current folder")?;
+        let roles: Vec<_> = original.roles.iter().map(role).collect();
+        merge(&mut file, &without_blanks(json!({"folder": folder, "roles": roles, "replace": original.replace})));
     }
     Ok(format!("{HEADER}{}", yaml::write(&file)?))
 }
 
 /// Names each setting that is carried over, so that a new one cannot reach production by default.
-fn entry(host: &Host, address: Ipv4Addr) -> Value {
+fn entry(host: &Host, address: Ipv4Addr, with_roles: bool) -> Value {
+    let vars =
+        host.vars.iter().filter(|_| with_roles).map(|(name, variable)| (name.as_str(), variable.value.as_written()));
     without_blanks(json!({
         "address": address,
         "os": host.os,
@@ -79,6 +94,7 @@ fn entry(host: &Host, address: Ipv4Addr) -> Value {
         "kubelet": host.kubelet,
         "containerd": without_blanks(json!(host.containerd)),
         "waive": host.waive,
+        "vars": vars.collect::<Value>(),
     }))
 }
 
@@ -104,9 +120,15 @@ mod tests {
         )
         .unwrap();
         let addresses = [[172, 30, 0, 11].into(), [172, 30, 0, 12].into()];
-        let text =
-            render(&original, &"prod".parse().unwrap(), &addresses, Path::new("/keys"), Some([172, 30, 0, 2].into()))
-                .unwrap();
+        let text = render(
+            &original,
+            &"prod".parse().unwrap(),
+            &addresses,
+            Path::new("/keys"),
+            Some([172, 30, 0, 2].into()),
+            false,
+        )
+        .unwrap();
         assert_eq!(parse(&text).unwrap().hosts[1].kubelet["a"], "no");
         insta::assert_snapshot!(text);
     }

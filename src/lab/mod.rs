@@ -61,7 +61,7 @@ impl<'a> Lab<'a> {
     }
 
     /// Starts the hosts that are not running yet, and writes the lab's inventory.
-    pub async fn up(&self, mode: Mode, cache_root: &Path) -> Result<()> {
+    pub async fn up(&self, mode: Mode, with_roles: bool, cache_root: &Path) -> Result<()> {
         let path = self.inventory_path();
         if path.exists() && !inventory::is_ours(&path) {
             return Err(
@@ -105,7 +105,7 @@ impl<'a> Lab<'a> {
         fs::write(self.state.join("known_hosts"), known_hosts).context("cannot write the lab's known hosts")?;
 
         let mirror = (mode == Mode::Closed).then(|| network.mirror());
-        let text = inventory::render(self.original, &self.name, &addresses, &self.state, mirror)?;
+        let text = inventory::render(self.original, &self.name, &addresses, &self.state, mirror, with_roles)?;
         Ok(fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?)
     }
 

@@ -60,7 +60,7 @@ pub use address::{Address, Cidr, ImageRepository, Url};
 pub use check_name::CheckName;
 pub use label::{Effect, LabelKey, LabelValue, Taint};
 pub use name::{AbsolutePath, GroupName, Name, RoleName, SshWord};
-pub use secret::{Secret, SecretSource, random_word};
+pub use secret::{Secret, SecretSource, Secrets, random_word};
 pub use version::{Minor, Version, VersionPrefix, WantedVersion};
 
 /// Lays `over` on `base`: mappings merge key by key, and anything else replaces.

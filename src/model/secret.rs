@@ -1,3 +1,6 @@
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -33,9 +36,33 @@ pub enum SecretSource {
     Typed(Secret),
 }
 
+/// Fetches each secret once, however many hosts and roles use it.
+#[derive(Debug)]
+pub struct Secrets {
+    folder: PathBuf,
+    fetched: RefCell<HashMap<String, Secret>>,
+}
+
+impl Secrets {
+    /// Files and commands start from `folder`.
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), fetched: RefCell::default() }
+    }
+
+    pub fn get(&self, source: &SecretSource) -> Result<Secret> {
+        if let SecretSource::Typed(secret) = source {
+            return Ok(secret.clone());
+        }
+        match self.fetched.borrow_mut().entry(format!("{source:?}")) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(new) => Ok(new.insert(source.resolve(&self.folder)?).clone()),
+        }
+    }
+}
+
 impl SecretSource {
-    /// Fetches the secret. Files and commands start from `folder`; a final line break is dropped.
-    pub fn resolve(&self, folder: &Path) -> Result<Secret> {
+    /// A final line break is dropped.
+    fn resolve(&self, folder: &Path) -> Result<Secret> {
         let text = match self {
             Self::Typed(secret) => return Ok(secret.clone()),
             Self::Env(name) => std::env::var(name).map_err(|_| {

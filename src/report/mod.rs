@@ -6,6 +6,7 @@ mod problem;
 mod progress;
 mod text;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -36,6 +37,7 @@ struct Outputs {
     started: Instant,
     renderer: Renderer,
     log: Option<Log>,
+    warned: HashSet<String>,
 }
 
 enum Renderer {
@@ -51,7 +53,7 @@ impl Reporter {
             Style::Plain => Renderer::Plain,
             Style::Json => Renderer::Json,
         };
-        Self(Arc::new(Mutex::new(Outputs { started: Instant::now(), renderer, log: None })))
+        Self(Arc::new(Mutex::new(Outputs { started: Instant::now(), renderer, log: None, warned: HashSet::new() })))
     }
 
     /// Writes every later event, command output included, to a new file in `folder`.
@@ -100,8 +102,11 @@ impl Reporter {
         self.emit(Event::Note { text: text.to_string() });
     }
 
+    /// Says it once, however often a run comes across it.
     pub fn warn(&self, text: impl ToString) {
-        self.emit(Event::Warning { text: text.to_string() });
+        if self.outputs().warned.insert(text.to_string()) {
+            self.emit(Event::Warning { text: text.to_string() });
+        }
     }
 
     /// Keeps `text` in the log alone.

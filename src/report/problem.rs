@@ -55,8 +55,9 @@ impl Problem {
     }
 
     /// This problem, and those that came with it.
-    pub fn each(&self) -> Vec<&Self> {
-        [self].into_iter().chain(self.0.others.iter().flat_map(Self::each)).collect()
+    pub fn into_each(mut self) -> Vec<Self> {
+        let others = std::mem::take(&mut self.0.others);
+        [self].into_iter().chain(others.into_iter().flat_map(Self::into_each)).collect()
     }
 
     /// The same problem, found too late to count as bad input.
@@ -99,6 +100,10 @@ impl Problem {
 
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    pub fn advice(&self) -> Option<&str> {
+        self.0.hint.as_deref()
     }
 
     pub fn is_bad_input(&self) -> bool {

@@ -1,29 +1,48 @@
-//! Host set-up as data: loading roles, rendering their steps, and running them in batches.
+//! Host set-up as data: loading roles, checking their types, rendering their steps, and running them in batches.
 
 mod batch;
+mod compile;
+mod dynamic;
 mod field;
+mod filters;
+mod folder;
+mod interface;
 mod kinds;
-mod outcome;
+mod library;
+mod playbook;
+mod requests;
 mod run;
 mod step;
 mod templates;
+mod trial;
+mod types;
 
-use include_dir::{Dir, include_dir};
-use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub use outcome::{Change, Outcome};
-pub use run::{Mode, run};
+use serde::{Deserialize, Serialize};
+
+pub use interface::{Given, Interface, Need, Parameter};
+pub use library::Library;
+pub use playbook::{Argument, Assignment, Link, Playbook, Use};
+pub use run::{Call, Mode, Target, run};
+pub use types::Type;
 
 use crate::inventory::yaml::{At, Document};
-use crate::report::{Problem, Result};
-use step::{Step, WrittenStep};
+use crate::report::Result;
+use compile::{Scope, WrittenStep};
+use folder::Folder;
+use step::Step;
 use templates::Templates;
 
-static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/roles");
+/// What every template can name, besides its role's own values.
+pub const CONTEXT: [&str; 5] = ["host", "facts", "hosts", "groups", "cluster"];
+/// What only the roles that set a node up are given.
+const NODE_CONTEXT: &str = "node";
 
 pub struct Role {
     pub name: String,
     pub description: String,
+    pub interface: Interface,
     document: Document,
     steps: Vec<Step>,
     templates: Templates,
@@ -35,27 +54,77 @@ pub struct Role {
 struct WrittenRole {
     #[serde(default)]
     description: String,
+    #[serde(default)]
+    takes: interface::Declared<Parameter>,
+    #[serde(default)]
+    needs: interface::Declared<Need>,
+    #[serde(default)]
+    gives: interface::Declared<Given>,
     steps: Vec<At<WrittenStep>>,
 }
 
 impl Role {
-    pub fn built_in(name: &str) -> Result<Self> {
-        let read = |path: &str| {
-            let path = format!("{name}/{path}");
-            let text = BUILT_IN.get_file(&path).and_then(|file| file.contents_utf8());
-            text.map(|text| Document::new(format!("roles/{path}"), text))
-                .ok_or(Problem::input(format!("there is no roles/{path}")))
-        };
-        Self::load(name, &read)
+    /// A role that `sets_up_nodes` also sees `node`.
+    fn load(name: &str, folder: &Folder, sets_up_nodes: bool) -> Result<Self> {
+        let document = folder.document("role.yaml")?;
+        let WrittenRole { description, takes, needs, gives, steps } = document.read()?;
+        let (interface, mut templates) = (Interface { takes, needs, gives }, Templates::new());
+        let compiled = interface.check().and_then(|()| {
+            let context = CONTEXT.into_iter().chain(sets_up_nodes.then_some(NODE_CONTEXT));
+            let mut scope = Scope::new(context, &interface, &mut templates, folder);
+            let steps = steps.into_iter().map(|step| scope.compile(step)).collect::<Result<Vec<_>, _>>()?;
+            interface.check_givers(&steps).map(|()| steps)
+        });
+        let steps = compiled.map_err(|mistake| document.explain(mistake))?;
+        Ok(Self { name: name.to_owned(), description, interface, document, steps, templates })
     }
 
-    /// `read` gives a file by its path inside the role's folder.
-    fn load(name: &str, read: &dyn Fn(&str) -> Result<Document>) -> Result<Self> {
-        let document = read("role.yaml")?;
-        let written: WrittenRole = document.read()?;
-        let mut templates = Templates::new();
-        let steps = written.steps.into_iter().map(|step| Step::compile(step, &mut templates, read));
-        let steps = steps.collect::<Result<_, _>>().map_err(|mistake| document.explain(mistake))?;
-        Ok(Self { name: name.to_owned(), description: written.description, document, steps, templates })
+    /// Where it was read from, and what that file says.
+    pub fn source(&self) -> &Document {
+        &self.document
     }
+
+    /// Whether a step of it acts on the cluster, through a control plane.
+    pub fn uses_cluster(&self) -> bool {
+        self.steps.iter().any(|step| step.kind.on_control_plane)
+    }
+
+    pub fn may_restart(&self) -> bool {
+        self.steps.iter().any(Step::restarts)
+    }
+
+    fn has_step(&self, kind: &str) -> bool {
+        self.steps.iter().any(|step| step.kind.name == kind)
+    }
+
+    pub fn step_titles(&self) -> Vec<String> {
+        self.steps.iter().map(|step| step.title(None)).collect()
+    }
+
+    fn debts(&self) -> BTreeSet<&str> {
+        self.steps.iter().flat_map(|step| &step.debts).map(String::as_str).collect()
+    }
+}
+
+/// A role's values by name. In a plan, `None` is one that waits on a change that has not been made.
+pub type Values = BTreeMap<String, Option<minijinja::Value>>;
+
+/// One thing that a role changed on a host, or would.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Change {
+    pub role: String,
+    pub what: String,
+    /// The lines that differ, unless they are secret or not for everyone to read.
+    pub diff: Option<String>,
+    /// False where the step cannot be judged without making a change.
+    pub certain: bool,
+    /// Whether it restarts something.
+    pub disruptive: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Outcome {
+    pub changes: Vec<Change>,
+    /// What the last of the roles took, needed and captured.
+    pub values: Values,
 }

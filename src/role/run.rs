@@ -1,141 +1,241 @@
-//! Running roles on one host, in as few round trips as their captured values allow.
+//! Running roles on one host, in as few round trips as their values allow.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, VecDeque};
+use std::path::Path;
 
-use indexmap::IndexSet;
 use minijinja::Value;
-use minijinja::value::{Serde, merge_maps};
-use serde::Serialize;
+use minijinja::value::merge_maps;
 
-use super::batch::{Batch, Job};
+use super::batch::{self, Job, Report};
+use super::filters::from_data;
+use super::requests::{self, Answer};
 use super::step::Step;
-use super::{Change, Outcome, Role};
+use super::{Change, Outcome, Role, Values};
 use crate::host::Family;
+use crate::model::random_word;
 use crate::report::Result;
 use crate::ssh::Connection;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Mode {
+    Apply,
     /// The same script, with the acting off.
     Plan,
-    Apply,
+    /// Only the captures, for a role that is not to run but whose values others need.
+    Give,
 }
 
-/// Runs `roles` in order. Templates see the fields of `context`.
-pub async fn run(
-    connection: &Connection,
-    family: Family,
-    roles: &[&Role],
-    context: &impl Serialize,
-    mode: Mode,
-) -> Result<Outcome> {
+/// Where roles run.
+pub struct Target<'a> {
+    pub connection: &'a Connection,
+    pub family: Option<Family>,
+    /// For the steps that act on the cluster. In a plan there may be none yet.
+    pub control_plane: Option<&'a Connection>,
+    /// Where fetched files go.
+    pub folder: &'a Path,
+    /// What every template sees.
+    pub context: Value,
+    /// In a plan: whether changes that come before these roles have yet to be made.
+    pub is_waiting: bool,
+}
+
+/// A role, with what it takes and needs.
+pub struct Call<'a> {
+    pub role: &'a Role,
+    pub values: Values,
+}
+
+/// Runs `calls` in order.
+pub async fn run(target: &Target<'_>, calls: &[Call<'_>], mode: Mode) -> Result<Outcome> {
     let mut run = Run {
-        connection,
-        family,
+        target,
         mode,
-        context: Serde(context).into(),
-        batch: Batch { jobs: Vec::new() },
-        captured: BTreeMap::new(),
+        nonce: random_word(12),
+        queue: VecDeque::new(),
+        role: None,
         outcome: Outcome::default(),
+        doubt: Doubt::default(),
     };
-    for role in roles {
-        for step in &role.steps {
+    for Call { role, values } in calls {
+        // The queue may hold earlier roles' steps, but none whose value is still wanted.
+        run.outcome.values = values.clone();
+        run.role = Some(role);
+        for step in role.steps.iter().filter(|step| mode != Mode::Give || step.capture.is_some()) {
             run.add(role, step).await?;
         }
-        let debts: IndexSet<_> = role.steps.iter().flat_map(|step| &step.debts).map(String::as_str).collect();
-        run.batch.jobs.push((role, Job::Settle(debts.into_iter().collect())));
+        if mode != Mode::Give {
+            run.queue.push_back(Job { role, step: None });
+        }
     }
     run.flush().await?;
     Ok(run.outcome)
 }
 
-enum Captured {
-    /// Its step is in the batch that has yet to be sent.
-    Queued,
-    Known(String),
-    /// In a plan: it depends on a change that has not been made.
-    Unknown,
+struct Run<'a> {
+    target: &'a Target<'a>,
+    mode: Mode,
+    nonce: String,
+    /// The batch that has yet to be sent.
+    queue: VecDeque<Job<'a>>,
+    /// The role that `outcome.values` belong to.
+    role: Option<&'a Role>,
+    outcome: Outcome,
+    doubt: Doubt<'a>,
 }
 
-struct Run<'a> {
-    connection: &'a Connection,
-    family: Family,
-    mode: Mode,
-    context: Value,
-    batch: Batch<'a>,
-    /// By role and name.
-    captured: BTreeMap<(&'a str, &'a str), Captured>,
-    outcome: Outcome,
+/// In a plan: what the changes that one role has found so far may do to its later steps.
+#[derive(Default)]
+struct Doubt<'a> {
+    role: &'a str,
+    has_changes: bool,
+    about_everything: bool,
+    paths: BTreeSet<String>,
 }
 
 impl<'a> Run<'a> {
     async fn add(&mut self, role: &'a Role, step: &'a Step) -> Result<()> {
-        if self.inputs(role, step).any(|(_, value)| matches!(value, Captured::Queued)) {
+        let feeds = |job: &Job| {
+            job.step
+                .as_ref()
+                .is_some_and(|(earlier, _)| outputs(earlier).any(|output| step.inputs().any(|input| input == output)))
+        };
+        if self.queue.iter().filter(|job| job.role.name == role.name).any(feeds) {
             self.flush().await?;
         }
-        let known = self.inputs(role, step).map(|(name, value)| match value {
-            Captured::Known(text) => Some((name, text.as_str())),
-            _ => None,
-        });
-        let Some(known) = known.collect::<Option<BTreeMap<_, _>>>() else {
+        let is_unknown = step.inputs().any(|input| matches!(self.outcome.values.get(input), Some(None)));
+        if is_unknown || (step.kind.on_control_plane && self.target.control_plane.is_none()) {
             self.flush().await?;
             self.not_yet_known(role, step, step.title(None));
             return Ok(());
-        };
-        let context = merge_maps([self.context.clone(), Serde(known).into()]);
-        let rounds =
-            step.render(&role.templates, &context).map_err(|mistake| role.document.explain(mistake).at_run_time())?;
-        if let (Some(name), false) = (step.captures(), rounds.is_empty()) {
-            self.captured.insert((&role.name, name), Captured::Queued);
         }
-        self.batch.jobs.extend(rounds.into_iter().map(|rendered| (role, Job::Step(step, rendered))));
+        if let Some(id) = &step.id {
+            self.outcome.values.insert(format!("changed.{id}"), Some(false.into()));
+        }
+        let rounds = step
+            .render(&role.templates, &self.context_for(step))
+            .map_err(|wrong| role.document.explain(wrong.into()).at_run_time())?;
+        self.queue.extend(rounds.into_iter().map(|rendered| Job { role, step: Some((step, rendered)) }));
         Ok(())
     }
 
-    /// The captured values that `step` names.
-    fn inputs(&self, role: &'a Role, step: &'a Step) -> impl Iterator<Item = (&'a str, &Captured)> {
-        step.variables
-            .iter()
-            .filter_map(|name| Some((name.as_str(), self.captured.get(&(role.name.as_str(), name.as_str()))?)))
+    fn context_for(&self, step: &Step) -> Value {
+        // In `Mode::Give` the other steps do not run, and so change nothing.
+        let value = |input: &str| self.outcome.values.get(input).cloned().flatten();
+        let own = Value::from_pairs(step.inputs().filter_map(|input| Some((input, value(input)?))));
+        let changed = step
+            .inputs()
+            .filter_map(|input| Some((input.strip_prefix("changed.")?, value(input).unwrap_or(false.into()))));
+        merge_maps([self.target.context.clone(), own, minijinja::context! { changed => Value::from_pairs(changed) }])
     }
 
     async fn flush(&mut self) -> Result<()> {
-        let batch = Batch { jobs: std::mem::take(&mut self.batch.jobs) };
-        if batch.jobs.is_empty() {
-            return Ok(());
-        }
-        for ((role, job), report) in batch.jobs.iter().zip(batch.run(self.connection, self.family, self.mode).await?) {
-            let waiting: BTreeSet<_> =
-                self.outcome.changes.iter().filter(|_| self.mode == Mode::Plan).map(|change| &change.role).collect();
-            let (anything_waits, role_waits) = (!waiting.is_empty(), waiting.contains(&role.name));
-            self.outcome.changes.extend(report.changes);
-            match (job, report.failure) {
-                (Job::Step(step, rendered), Some(_)) if anything_waits => {
-                    self.not_yet_known(role, step, step.title(Some(rendered)))
-                }
-                (_, Some(failure)) => return Err(failure),
-                (Job::Step(step, _), None) => {
-                    if let Some((name, value)) = step.captures().zip(report.value) {
-                        let value = if role_waits {
-                            Captured::Unknown
-                        } else {
-                            Captured::Known(value.trim_end_matches('\n').to_owned())
-                        };
-                        self.captured.insert((&role.name, name), value);
+        let mut has_uploaded = false;
+        while let Some(first) = self.queue.front() {
+            let is_here = self.target.control_plane.is_none_or(|other| other.name() == self.target.connection.name());
+            let together = self
+                .queue
+                .iter()
+                .take_while(|job| is_here || job.is_for_control_plane() == first.is_for_control_plane())
+                .count();
+            let reports =
+                batch::run(&self.queue.make_contiguous()[..together], self.target, self.mode, &self.nonce).await?;
+            if reports.is_empty() {
+                return Err(self.queue[0].failure().cause("the host said nothing about it"));
+            }
+            for mut report in reports.into_iter().take(together) {
+                let job = &self.queue[0];
+                if let Some(request) = report.request.take() {
+                    match requests::answer(&request, job, self.target, self.mode)
+                        .await
+                        .map_err(|problem| problem.under(job.failure().message()))?
+                    {
+                        Answer::RunItAgain if has_uploaded => {
+                            return Err(job.failure().cause("the file that was sent did not arrive"));
+                        }
+                        Answer::RunItAgain => {
+                            has_uploaded = true;
+                            break;
+                        }
+                        Answer::Done(change) => report.changes.extend(change),
                     }
                 }
-                (Job::Settle(_), None) => {}
+                has_uploaded = false;
+                let job = self.queue.pop_front().expect("each report has its job");
+                self.record(&job, report)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, job: &Job<'a>, report: Report) -> Result<()> {
+        let (role, is_plan) = (job.role, self.mode == Mode::Plan);
+        if self.doubt.role != role.name {
+            self.doubt = Doubt { role: &role.name, ..Doubt::default() };
+        }
+        let anything_waits = is_plan && (self.target.is_waiting || !self.outcome.changes.is_empty());
+        let has_changed = !report.changes.is_empty();
+        self.outcome.changes.extend(report.changes);
+        let Some((step, rendered)) = &job.step else { return report.failure.map_or(Ok(()), Err) };
+
+        let path = rendered.get("path");
+        let may_differ =
+            self.doubt.about_everything || self.doubt.paths.iter().any(|changed| Path::new(path).starts_with(changed));
+        let is_stale =
+            is_plan && if step.capture.is_some() { self.doubt.has_changes } else { may_differ && !has_changed };
+        match report.failure {
+            Some(failure) if !anything_waits => return Err(failure),
+            Some(_) => self.not_yet_known(role, step, job.title()),
+            None if is_stale => self.not_yet_known(role, step, job.title()),
+            None => {
+                if let Some(((name, kind), output)) = step.capture.as_ref().zip(report.value) {
+                    let value = kind
+                        .parse(&output)
+                        .map_err(|why| job.failure().cause(format!("it printed something else: {why}")))?;
+                    self.set(role, name.clone(), Some(from_data(value)));
+                }
+                if let Some(id) = step.id.as_ref().filter(|_| has_changed) {
+                    self.set(role, format!("changed.{id}"), Some(true.into()));
+                }
+            }
+        }
+        if has_changed {
+            self.doubt.has_changes = true;
+            self.doubt.about_everything |= step.kind.is_opaque;
+            // Making a directory, or setting its mode, leaves what is in it as it is.
+            if !path.is_empty() && (step.kind.name != "directory" || rendered.get("state") == "absent") {
+                self.doubt.paths.insert(path.to_owned());
             }
         }
         Ok(())
     }
 
     fn not_yet_known(&mut self, role: &'a Role, step: &'a Step, what: String) {
-        if let Some(name) = step.captures() {
-            self.captured.insert((&role.name, name), Captured::Unknown);
-        } else {
-            let disruptive = step.debts.iter().any(|debt| debt.starts_with("restart."));
-            self.outcome.changes.push(Change { role: role.name.clone(), what, diff: None, certain: false, disruptive });
+        outputs(step).for_each(|output| self.set(role, output, None));
+        if step.capture.is_none() {
+            self.outcome.changes.push(Change {
+                role: role.name.clone(),
+                what,
+                diff: None,
+                certain: false,
+                disruptive: step.restarts(),
+            });
+            if self.doubt.role != role.name {
+                self.doubt = Doubt { role: &role.name, ..Doubt::default() };
+            }
+            self.doubt.has_changes = true;
+            self.doubt.about_everything |= step.kind.is_opaque;
         }
     }
+
+    /// A value of an earlier role, whose steps were still in the queue, is of no more use.
+    fn set(&mut self, role: &Role, name: String, value: Option<Value>) {
+        if self.role.is_some_and(|current| current.name == role.name) {
+            self.outcome.values.insert(name, value);
+        }
+    }
+}
+
+/// The values that a step gives to later ones.
+fn outputs(step: &Step) -> impl Iterator<Item = String> {
+    step.captures().map(String::from).into_iter().chain(step.id.iter().map(|id| format!("changed.{id}")))
 }

@@ -1,153 +1,114 @@
-//! One step: from YAML to compiled templates, and from those to checked values for a host.
+//! A compiled step, and its values for one host.
 
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use minijinja::Value;
+use minijinja::value::{ValueKind, merge_maps};
 
-use super::field::{Field, Several, Type, Written, is_identifier};
-use super::kinds::{KINDS, Kind};
-use super::templates::{Expression, Template, Templates};
-use crate::inventory::yaml::{At, Document, Mistake, OrText};
-use crate::report::Result;
-
-/// A step as written: one kind with its fields, and any of `MODIFIERS`.
-pub type WrittenStep = IndexMap<At<String>, Written<Written<String>>>;
-
-const MODIFIERS: [&str; 5] = ["name", "when", "for_each", "restart", "reload"];
+use super::dynamic::Dynamic;
+use super::field::{Checked, Field, Presence};
+use super::folder::Upload;
+use super::kinds::Kind;
+use super::templates::{Expression, Fault, Templates};
+use super::types::Type;
+use crate::inventory::yaml::{At, Mistake};
 
 pub struct Step {
+    pub line: usize,
     pub kind: &'static Kind,
-    name: Option<String>,
-    when: Option<At<Expression>>,
-    for_each: Option<At<Items>>,
+    pub name: Option<String>,
+    /// What the step is about, as it is written: for a title before there are values.
+    pub subject: String,
+    /// Lets later steps ask for `changed.ID`.
+    pub id: Option<String>,
+    pub when: Option<At<Expression>>,
+    pub for_each: Option<At<Dynamic>>,
     /// The restarts and reloads that a change makes necessary, as `restart.UNIT` or `reload.UNIT`.
     pub debts: Vec<String>,
-    fields: Vec<(Field, At<Compiled>)>,
-    /// Every variable that the step's templates name.
+    pub fields: Vec<(Field, At<Dynamic>)>,
+    pub upload: Option<Upload>,
+    /// The value that a `capture` gives to later steps.
+    pub capture: Option<(String, Type)>,
+    /// Everything that the step's templates name, with attributes: `host.name`.
     pub variables: BTreeSet<String>,
-}
-
-enum Items {
-    Listed(Vec<Template>),
-    Computed(Expression),
-}
-
-enum Compiled {
-    Literal(String),
-    Template(Template),
-    List(Vec<Template>),
-    Mapping(Vec<(String, Template)>),
+    /// Whether a secret goes into it, or comes out.
+    pub is_secret: bool,
 }
 
 /// A step, or one round of its loop, with the values for one host.
+#[derive(Default)]
 pub struct Rendered {
     pub variables: IndexMap<&'static str, String>,
+    pub given: Vec<&'static str>,
+    pub arguments: Vec<String>,
     pub environment: Vec<(String, String)>,
 }
 
-type Files<'a> = &'a dyn Fn(&str) -> Result<Document>;
+impl Rendered {
+    pub fn get(&self, variable: &str) -> &str {
+        self.variables.get(variable).map_or("", String::as_str)
+    }
+}
+
+/// A fault, and the line of the role that it is on.
+pub struct Misrender {
+    pub line: usize,
+    pub fault: Fault,
+}
+
+impl From<Misrender> for Mistake {
+    fn from(Misrender { line, fault }: Misrender) -> Self {
+        Self::at(line, fault.message)
+    }
+}
 
 impl Step {
-    pub fn compile(written: At<WrittenStep>, templates: &mut Templates, files: Files) -> Result<Self, Mistake> {
-        let At { line, value: written } = written;
-        let (modifiers, mut actions): (Vec<_>, Vec<_>) =
-            written.into_iter().partition(|(key, _)| MODIFIERS.contains(&key.as_str()));
-        let kind_names: Vec<_> = KINDS.iter().map(|kind| kind.name).collect();
-        if let Some((key, _)) = actions.iter().find(|(key, _)| !kind_names.contains(&key.as_str())) {
-            return Err(key
-                .mistake(format!("unknown key `{}`", key.value))
-                .suggest(key, &[&kind_names[..], &MODIFIERS].concat()));
-        }
-        let (Some((key, fields)), true) = (actions.pop(), actions.is_empty()) else {
-            return Err(Mistake::at(line, "a step does exactly one thing")
-                .hint(format!("give each step one of: {}", kind_names.join(", "))));
-        };
-        let kind = KINDS.iter().find(|kind| kind.name == key.value).expect("the key was checked");
-        let mut compiler = Compiler { templates, files, variables: BTreeSet::new() };
-        let fields = compiler.fields(kind, key.line, fields)?;
-        let mut step = Self {
-            kind,
-            name: None,
-            when: None,
-            for_each: None,
-            debts: Vec::new(),
-            fields,
-            variables: BTreeSet::new(),
-        };
-        for (key, value) in modifiers {
-            step.modify(&key, value, &mut compiler)
-                .map_err(|message| key.mistake(format!("`{}`: {message}", key.value)))?;
-        }
-        Ok(Self { variables: compiler.variables, ..step })
-    }
-
-    fn modify(
-        &mut self,
-        key: &At<String>,
-        value: Written<Written<String>>,
-        compiler: &mut Compiler,
-    ) -> Result<(), String> {
-        let line = key.line;
-        match (key.as_str(), value) {
-            ("name", OrText::Text(name)) => self.name = Some(name),
-            ("when", OrText::Text(test)) => self.when = Some(At { line, value: compiler.expression(&test)? }),
-            ("for_each", OrText::Text(items)) => {
-                self.for_each = Some(At { line, value: Items::Computed(compiler.expression(&items)?) })
-            }
-            ("for_each", OrText::Full(Several::List(items))) => {
-                self.for_each = Some(At { line, value: Items::Listed(compiler.list(&items)?) })
-            }
-            (verb @ ("restart" | "reload"), OrText::Text(unit)) => self.owe(verb, &[unit])?,
-            (verb @ ("restart" | "reload"), OrText::Full(Several::List(units))) => self.owe(verb, &units)?,
-            _ => return Err("expected text".to_owned()),
-        }
-        Ok(())
-    }
-
-    fn owe(&mut self, verb: &str, units: &[String]) -> Result<(), String> {
-        for unit in units {
-            self.debts
-                .push(format!("{verb}.{}", Type::Word.check(unit).map_err(|wanted| format!("expected {wanted}"))?));
-        }
-        Ok(())
-    }
-
-    /// The variable that this step gives to later ones.
     pub fn captures(&self) -> Option<&str> {
-        match self.fields.iter().find(|(field, _)| field.kind == Type::Identifier) {
-            Some((_, At { value: Compiled::Literal(name), .. })) => Some(name),
-            _ => None,
-        }
+        self.capture.as_ref().map(|(name, _)| name.as_str())
+    }
+
+    pub fn restarts(&self) -> bool {
+        self.debts.iter().any(|debt| debt.starts_with("restart."))
+    }
+
+    /// The values of its role that it waits for: `share`, or `changed.config`.
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.variables.iter().map(|path| input_of(path))
     }
 
     /// What progress and errors call this step.
     pub fn title(&self, rendered: Option<&Rendered>) -> String {
-        let field = self.kind.fields[0];
-        let subject =
-            rendered.filter(|_| field.kind != Type::LiteralFile).and_then(|step| step.variables.get(field.variable));
-        let described = || format!("{} {}", self.kind.name, subject.map_or("", String::as_str)).trim_end().to_owned();
-        self.name.clone().unwrap_or_else(described)
+        self.name
+            .clone()
+            .unwrap_or_else(|| format!("{} {}", self.kind.name, self.about(rendered)).trim_end().to_owned())
+    }
+
+    /// The step's name, or else what it acts on.
+    pub fn topic(&self, rendered: &Rendered) -> String {
+        self.name.clone().unwrap_or_else(|| self.about(Some(rendered)))
+    }
+
+    fn about(&self, rendered: Option<&Rendered>) -> String {
+        let first = self
+            .fields
+            .first()
+            .filter(|(field, value)| !field.may_be_secret && !matches!(value.value, Dynamic::Fixed(_)));
+        let about = match first.zip(rendered) {
+            Some((_, rendered)) if !rendered.arguments.is_empty() => rendered.arguments.join(" "),
+            Some(((field, _), rendered)) => rendered.get(field.variable).to_owned(),
+            None => self.subject.clone(),
+        };
+        format!("{:.100}", about.lines().next().unwrap_or_default())
     }
 
     /// The step for one host: once, once for each item, or not at all.
-    pub fn render(&self, templates: &Templates, context: &Value) -> Result<Vec<Rendered>, Mistake> {
-        let contexts = match &self.for_each {
-            None => vec![context.clone()],
-            Some(items) => {
-                let with_item = |item| minijinja::value::merge_maps([context.clone(), minijinja::context! { item }]);
-                items
-                    .values(templates, context)
-                    .map_err(|message| items.mistake(message))?
-                    .into_iter()
-                    .map(with_item)
-                    .collect()
-            }
-        };
+    pub fn render(&self, templates: &Templates, context: &Value) -> Result<Vec<Rendered>, Misrender> {
         let mut rounds = Vec::new();
-        for context in contexts {
-            let holds =
-                |test: &At<Expression>| templates.evaluate(test, &context).map_err(|message| test.mistake(message));
+        for context in self.contexts(templates, context)? {
+            let holds = |test: &At<Expression>| {
+                templates.evaluate(test, &context).map_err(|fault| Misrender { line: test.line, fault })
+            };
             if self.when.as_ref().map(holds).transpose()?.is_none_or(|verdict| verdict.is_true()) {
                 rounds.push(self.render_fields(templates, &context)?);
             }
@@ -155,133 +116,50 @@ impl Step {
         Ok(rounds)
     }
 
-    fn render_fields(&self, templates: &Templates, context: &Value) -> Result<Rendered, Mistake> {
-        let defaults =
-            self.kind.fields.iter().map(|field| (field.variable, field.default.unwrap_or_default().to_owned()));
-        let mut rendered = Rendered { variables: defaults.collect(), environment: Vec::new() };
-        for (field, compiled) in &self.fields {
-            let render = |template| templates.render(template, context).map_err(|message| compiled.mistake(message));
-            let check =
-                |text: &str| field.kind.check(text).map_err(|wanted| wrong_value(compiled.line, field, &wanted));
-            let value = match &compiled.value {
-                Compiled::Literal(text) => text.clone(),
-                Compiled::Template(template) => check(&render(template)?)?,
-                Compiled::List(items) => {
-                    let text = items.iter().map(render).collect::<Result<Vec<_>, _>>()?.join(" ");
-                    text.split_whitespace().map(check).collect::<Result<Vec<_>, _>>()?.join(" ")
+    /// A mapping's items are its entries, each with a `key` and a `value`.
+    fn contexts(&self, templates: &Templates, context: &Value) -> Result<Vec<Value>, Misrender> {
+        let Some(for_each) = &self.for_each else { return Ok(vec![context.clone()]) };
+        let wrong = |fault| Misrender { line: for_each.line, fault };
+        let all = for_each.evaluate(templates, context).map_err(wrong)?;
+        let item = |each: Value| match all.kind() {
+            ValueKind::Map => minijinja::context! { value => all.get_item(&each).unwrap_or_default(), key => each },
+            _ => each,
+        };
+        match all.try_iter() {
+            Ok(items) if matches!(all.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) => Ok(items
+                .map(|each| merge_maps([context.clone(), minijinja::context! { item => item(each) }]))
+                .collect()),
+            _ => Err(wrong("`for_each` takes a list or a mapping".to_owned().into())),
+        }
+    }
+
+    pub fn render_fields(&self, templates: &Templates, context: &Value) -> Result<Rendered, Misrender> {
+        let default = |field: &Field| if let Presence::Default(text) = field.presence { text } else { "" };
+        let variables =
+            self.kind.fields.iter().rev().map(|field| (field.variable, default(field).to_owned())).collect();
+        let mut rendered = Rendered { variables, ..Rendered::default() };
+        for (field, dynamic) in &self.fields {
+            let wrong = |fault| Misrender { line: dynamic.line, fault };
+            let value = dynamic.evaluate(templates, context).map_err(wrong)?;
+            match field.form.check(&value).map_err(|wanted| wrong(must_be(field, &wanted).into()))? {
+                Checked::Text(text) => {
+                    rendered.variables.insert(field.variable, text);
+                    rendered.given.push(field.variable);
                 }
-                Compiled::Mapping(entries) => {
-                    for (name, template) in entries {
-                        rendered.environment.push((name.clone(), check(&render(template)?)?));
-                    }
-                    continue;
-                }
-            };
-            rendered.variables.insert(field.variable, value);
+                Checked::Arguments(words) => rendered.arguments = words,
+                Checked::Environment(entries) => rendered.environment = entries,
+            }
         }
         Ok(rendered)
     }
 }
 
-impl Items {
-    fn values(&self, templates: &Templates, context: &Value) -> Result<Vec<Value>, String> {
-        match self {
-            Self::Listed(items) => items.iter().map(|item| templates.render(item, context).map(Value::from)).collect(),
-            Self::Computed(expression) => match templates.evaluate(expression, context)? {
-                text if text.as_str().is_some() => Err("`for_each` takes a list, and this is text".to_owned()),
-                list => list.try_iter().map(Iterator::collect).map_err(|_| "`for_each` takes a list".to_owned()),
-            },
-        }
-    }
+pub fn must_be(field: &Field, wanted: &str) -> String {
+    format!("`{}` must be {wanted}", field.key)
 }
 
-fn wrong_value(line: usize, field: &Field, wanted: &str) -> Mistake {
-    Mistake::at(line, format!("`{}` must be {wanted}", field.key))
-}
-
-struct Compiler<'a> {
-    templates: &'a mut Templates,
-    files: Files<'a>,
-    variables: BTreeSet<String>,
-}
-
-impl Compiler<'_> {
-    fn fields(
-        &mut self,
-        kind: &Kind,
-        line: usize,
-        written: Written<Written<String>>,
-    ) -> Result<Vec<(Field, At<Compiled>)>, Mistake> {
-        let first = At { line, value: kind.fields[0].key.to_owned() };
-        let written = match written {
-            OrText::Full(Several::Mapping(fields)) => fields,
-            OrText::Full(Several::List(items)) => [(first, OrText::Full(Several::List(items)))].into(),
-            OrText::Text(text) => [(first, OrText::Text(text))].into(),
-        };
-        let mut fields: Vec<(Field, At<Compiled>)> = Vec::new();
-        for (key, value) in written {
-            let Some(field) = kind.fields.iter().find(|field| field.key == key.value) else {
-                let keys: Vec<_> = kind.fields.iter().map(|field| field.key).collect();
-                return Err(key.mistake(format!("`{}` has no field `{}`", kind.name, key.value)).suggest(&key, &keys));
-            };
-            if let Some((other, _)) = fields.iter().find(|(other, _)| other.variable == field.variable) {
-                return Err(key.mistake(format!("`{}` and `{}` cannot both be given", other.key, field.key)));
-            }
-            let value = self.field(field, value).map_err(|message| key.mistake(message))?;
-            fields.push((*field, At { line: key.line, value }));
-        }
-        match kind
-            .fields
-            .iter()
-            .find(|field| field.default.is_none() && !fields.iter().any(|(given, _)| given.key == field.key))
-        {
-            Some(missing) => Err(Mistake::at(line, format!("`{}` needs `{}`", kind.name, missing.key))),
-            None => Ok(fields),
-        }
-    }
-
-    fn field(&mut self, field: &Field, written: Written<String>) -> Result<Compiled, String> {
-        let wrong = |wanted: String| format!("`{}` must be {wanted}", field.key);
-        let file = |folder: &str, name: &str| {
-            (self.files)(&format!("{folder}/{name}")).map_err(|problem| problem.message().to_owned())
-        };
-        Ok(match (field.kind, written) {
-            (Type::Words, OrText::Text(item)) => Compiled::List(self.list(&[item])?),
-            (Type::Words, OrText::Full(Several::List(items))) => Compiled::List(self.list(&items)?),
-            (Type::Environment, OrText::Full(Several::Mapping(entries))) => {
-                let entry = |(name, value): (At<String>, String)| match is_identifier(&name) {
-                    true => Ok((name.value, self.template(&value)?)),
-                    false => Err(format!("`{}` cannot name an environment variable", name.value)),
-                };
-                Compiled::Mapping(entries.into_iter().map(entry).collect::<Result<_, _>>()?)
-            }
-            (Type::Environment, _) => return Err(wrong("a mapping".to_owned())),
-            (_, OrText::Full(_)) => {
-                return Err(wrong("text; put quotes around a value that starts with `{{`".to_owned()));
-            }
-            (Type::LiteralFile, OrText::Text(name)) => Compiled::Literal(file("files", &name)?.text().to_owned()),
-            (Type::TemplateFile, OrText::Text(name)) => {
-                let document = file("templates", &name)?;
-                Compiled::Template(
-                    self.template(document.text()).map_err(|message| format!("{}: {message}", document.name))?,
-                )
-            }
-            (kind, OrText::Text(text)) if matches!(kind, Type::Shell | Type::Identifier) || !text.contains('{') => {
-                Compiled::Literal(kind.check(&text).map_err(wrong)?)
-            }
-            (_, OrText::Text(text)) => Compiled::Template(self.template(&text)?),
-        })
-    }
-
-    fn list(&mut self, items: &[String]) -> Result<Vec<Template>, String> {
-        items.iter().map(|item| self.template(item)).collect()
-    }
-
-    fn template(&mut self, source: &str) -> Result<Template, String> {
-        self.templates.template(source).inspect(|template| self.variables.extend(template.variables.clone()))
-    }
-
-    fn expression(&mut self, source: &str) -> Result<Expression, String> {
-        self.templates.expression(source).inspect(|expression| self.variables.extend(expression.variables.clone()))
-    }
+/// `host` for `host.name`, but `changed.config` whole, since each is known at its own time.
+pub fn input_of(path: &str) -> &str {
+    let parts = if path.starts_with("changed.") { 2 } else { 1 };
+    path.match_indices('.').nth(parts - 1).map_or(path, |(end, _)| &path[..end])
 }

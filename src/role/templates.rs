@@ -6,27 +6,31 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
-use crate::host::containerd;
-use crate::ssh::quote;
+use super::filters;
 
-/// About a tenth of a second of work.
+/// A fraction of a second of work.
 const FUEL: u64 = 2_000_000;
 
 /// The compiled templates of one role.
 pub struct Templates(Environment<'static>);
 
-/// Text that may hold `{{ }}`, compiled.
+/// Text with `{{ }}` in it, or an expression, compiled.
 #[derive(Debug, Clone)]
 pub struct Template {
     source: String,
+    /// What it names, with the attributes that it asks for: `host.name`.
     pub variables: BTreeSet<String>,
 }
 
-/// What `when` and `for_each` take.
 #[derive(Debug, Clone)]
-pub struct Expression {
-    source: String,
-    pub variables: BTreeSet<String>,
+pub struct Expression(pub Template);
+
+/// Why a template could not be compiled or rendered.
+#[derive(Debug)]
+pub struct Fault {
+    pub message: String,
+    /// Whether it would fail with any values at all.
+    pub is_certain: bool,
 }
 
 impl Templates {
@@ -37,60 +41,71 @@ impl Templates {
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_fuel(Some(FUEL));
-        // Debug mode is what names an undefined variable; `describe` keeps its dump of values out.
+        // Debug mode is what says where a fault is; `Fault` keeps its dump of values out.
         environment.set_debug(true);
         environment.remove_global("debug");
+        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.set_formatter(|out, state, value| match value.kind() {
             ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
             ValueKind::None => Err(Error::new(ErrorKind::UndefinedError, "this value is empty")),
             _ => minijinja::escape_formatter(out, state, value),
         });
-        environment.add_filter("quote", |value: Value| quote(&value.to_string()));
-        environment.add_filter("containerd_config", containerd_config);
+        filters::add_to(&mut environment);
         Self(environment)
     }
 
-    pub fn template(&mut self, source: &str) -> Result<Template, String> {
-        self.0.add_template_owned(source.to_owned(), source.to_owned()).map_err(describe)?;
-        let variables = self.0.get_template(source).map_err(describe)?.undeclared_variables(false);
-        Ok(Template { source: source.to_owned(), variables: variables.into_iter().collect() })
+    /// Functions such as `range`.
+    pub fn globals(&self) -> impl Iterator<Item = &str> {
+        self.0.globals().map(|(name, _)| name)
     }
 
-    /// Braces around the whole expression are allowed, as Ansible users write them.
-    pub fn expression(&self, source: &str) -> Result<Expression, String> {
-        let source = source.trim();
-        let source = source.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(source).to_owned();
-        let variables = self.0.compile_expression(&source).map_err(describe)?.undeclared_variables(false);
-        Ok(Expression { variables: variables.into_iter().collect(), source })
+    pub fn template(&mut self, source: &str) -> Result<Template, Fault> {
+        self.0.add_template_owned(source.to_owned(), source.to_owned())?;
+        let variables = self.0.get_template(source)?.undeclared_variables(true).into_iter().collect();
+        Ok(Template { source: source.to_owned(), variables })
     }
 
-    pub fn render(&self, template: &Template, context: &Value) -> Result<String, String> {
-        self.0.get_template(&template.source).and_then(|compiled| compiled.render(context.clone())).map_err(describe)
+    pub fn expression(&self, source: &str) -> Result<Expression, Fault> {
+        let variables = self.0.compile_expression(source)?.undeclared_variables(true).into_iter().collect();
+        Ok(Expression(Template { source: source.to_owned(), variables }))
     }
 
-    pub fn evaluate(&self, expression: &Expression, context: &Value) -> Result<Value, String> {
-        let value = self.0.compile_expression(&expression.source).and_then(|compiled| compiled.eval(context.clone()));
-        match value.map_err(describe)? {
-            value if value.is_undefined() => Err(format!("`{}` is undefined", expression.source.trim())),
+    pub fn render(&self, template: &Template, context: &Value) -> Result<String, Fault> {
+        Ok(self.0.get_template(&template.source)?.render(context.clone())?)
+    }
+
+    pub fn evaluate(&self, Expression(expression): &Expression, context: &Value) -> Result<Value, Fault> {
+        match self.0.compile_expression(&expression.source)?.eval(context.clone())? {
+            value if value.is_undefined() => Err(format!("`{}` is undefined", expression.source.trim()).into()),
             value => Ok(value),
         }
     }
 }
 
-fn describe(error: Error) -> String {
-    let culprit = error.template_source().zip(error.range()).and_then(|(source, range)| source.get(range));
-    let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-    let place = culprit.map(|culprit| format!(", at `{culprit}`")).unwrap_or_default();
-    let is_long = error.template_source().is_some_and(|source| source.trim_end().contains('\n'));
-    let line =
-        error.line().filter(|_| is_long).map(|line| format!(" on line {line} of the template")).unwrap_or_default();
-    format!("{}{detail}{place}{line}", error.kind())
+/// What is between the braces, if `text` is one `{{ }}` and nothing else.
+pub fn lone_expression(text: &str) -> Option<&str> {
+    text.trim().strip_prefix("{{")?.strip_suffix("}}").filter(|inner| !inner.contains("{{") && !inner.contains("{%"))
 }
 
-fn containerd_config(existing: &str, version_output: &str, wanted: Value) -> Result<String, Error> {
-    let invalid = |message: String| Error::new(ErrorKind::InvalidOperation, message);
-    let version = containerd::version(version_output).ok_or_else(|| invalid("containerd reports no version".into()))?;
-    let wanted =
-        serde_json::to_value(wanted).and_then(serde_json::from_value).map_err(|error| invalid(error.to_string()))?;
-    containerd::configure(existing, version, &wanted).map_err(invalid)
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let culprit = error.template_source().zip(error.range()).and_then(|(source, range)| source.get(range));
+        let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        let place = culprit.map(|culprit| format!(", at `{culprit:.80}`")).unwrap_or_default();
+        let is_long = error.template_source().is_some_and(|source| source.trim_end().contains('\n'));
+        let line =
+            error.line().filter(|_| is_long).map(|line| format!(" on line {line} of the template")).unwrap_or_default();
+        use ErrorKind::{OutOfFuel, TemplateNotFound, TooManyArguments, UnknownFilter, UnknownFunction, UnknownTest};
+        let is_certain = matches!(
+            error.kind(),
+            UnknownFilter | UnknownTest | UnknownFunction | TooManyArguments | TemplateNotFound | OutOfFuel
+        );
+        Self { message: format!("{}{detail}{place}{line}", error.kind()), is_certain }
+    }
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Self {
+        Self { message, is_certain: false }
+    }
 }

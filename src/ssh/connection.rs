@@ -1,10 +1,12 @@
 //! Running scripts on a host, across dropped links, and holding its lock.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use openssh::Session;
 use tokio::sync::Mutex;
 
 use super::frame::LARGEST_REPLY;
@@ -37,7 +39,7 @@ impl Holder {
 }
 
 pub struct Connection {
-    login: Login,
+    pub(super) login: Login,
     master: Mutex<Option<Master>>,
     /// Holds the lock, and makes every change.
     main: Mutex<Lane>,
@@ -136,6 +138,11 @@ impl Connection {
         Ok(())
     }
 
+    /// Who we are to this host's lock, if we hold it.
+    pub async fn holder(&self) -> Option<Holder> {
+        self.main.lock().await.lock.as_ref().map(|lock| lock.holder.clone())
+    }
+
     pub fn is_locked(&self) -> bool {
         self.main.try_lock().is_ok_and(|lane| lane.lock.is_some())
     }
@@ -223,20 +230,25 @@ impl Connection {
     }
 
     async fn open_shell(&self) -> Result<Shell, Refusal> {
+        let session = self.session().await?;
+        match (Shell::open(session.clone(), &self.login).await, session) {
+            (Ok(shell), _) => Ok(shell),
+            (Err(problem), Some(session)) => Err(Refusal { problem, may_pass: session.check().await.is_err() }),
+            (Err(problem), None) => Err(problem.into()),
+        }
+    }
+
+    /// The SSH session, made anew if it has gone. This machine itself needs none.
+    pub(super) async fn session(&self) -> Result<Option<Arc<Session>>, Refusal> {
         if self.login.access.local {
-            return Ok(Shell::open(None, &self.login).await?);
+            return Ok(None);
         }
         let mut slot = self.master.lock().await;
         let master = match slot.take() {
             Some(master) if master.session.check().await.is_ok() => master,
             _ => Master::start(&self.login).await?,
         };
-        let session = slot.insert(master).session.clone();
-        let shell = Shell::open(Some(session.clone()), &self.login).await;
-        match shell {
-            Ok(shell) => Ok(shell),
-            Err(problem) => Err(Refusal { problem, may_pass: session.check().await.is_err() }),
-        }
+        Ok(Some(slot.insert(master).session.clone()))
     }
 }
 

@@ -1,14 +1,12 @@
 //! What it takes to log in to a host, with its secrets fetched.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
 use super::Connection;
 use crate::inventory::{Access, Host};
-use crate::model::{Name, Secret, SecretSource};
+use crate::model::{Name, Secret, SecretSource, Secrets};
 use crate::report::{Reporter, Result};
 
 /// Set for `ssh`, which runs this program again to be told the password.
@@ -29,30 +27,23 @@ pub(super) struct Login {
 }
 
 /// Opens the connections of one run.
-pub struct Dialer {
-    folder: PathBuf,
+pub struct Dialer<'a> {
+    secrets: &'a Secrets,
     reporter: Reporter,
     direct: Arc<Semaphore>,
     jumped: Arc<Semaphore>,
-    /// A secret that many hosts share is fetched once.
-    secrets: Mutex<HashMap<String, Result<Secret>>>,
 }
 
-impl Dialer {
-    /// Secrets in files and commands are looked for from `folder`.
-    pub fn new(folder: &Path, reporter: &Reporter) -> Self {
-        Self {
-            folder: folder.to_owned(),
-            reporter: reporter.clone(),
-            direct: Arc::new(Semaphore::new(HANDSHAKES)),
-            jumped: Arc::new(Semaphore::new(HANDSHAKES_THROUGH_JUMP_HOSTS)),
-            secrets: Mutex::default(),
-        }
+impl<'a> Dialer<'a> {
+    pub fn new(secrets: &'a Secrets, reporter: &Reporter) -> Self {
+        let (direct, jumped) =
+            (Semaphore::new(HANDSHAKES).into(), Semaphore::new(HANDSHAKES_THROUGH_JUMP_HOSTS).into());
+        Self { secrets, reporter: reporter.clone(), direct, jumped }
     }
 
     /// Fetches the secrets that `host` needs. Nothing is contacted until the connection is used.
     pub fn prepare(&self, host: &Host) -> Result<Connection> {
-        let fetch = |source: &Option<SecretSource>| source.as_ref().map(|source| self.secret(source)).transpose();
+        let fetch = |source: &Option<SecretSource>| source.as_ref().map(|source| self.secrets.get(source)).transpose();
         Ok(Connection::new(Login {
             name: host.name.clone(),
             destination: host.ssh.host.as_ref().map_or(host.address.as_str(), |door| door.as_str()).to_owned(),
@@ -62,13 +53,5 @@ impl Dialer {
             handshakes: if host.ssh.jump.is_some() { &self.jumped } else { &self.direct }.clone(),
             reporter: self.reporter.clone(),
         }))
-    }
-
-    fn secret(&self, source: &SecretSource) -> Result<Secret> {
-        if let SecretSource::Typed(secret) = source {
-            return Ok(secret.clone());
-        }
-        let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
-        secrets.entry(format!("{source:?}")).or_insert_with(|| source.resolve(&self.folder)).clone()
     }
 }

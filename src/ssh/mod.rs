@@ -4,8 +4,10 @@ mod connection;
 mod frame;
 mod login;
 mod master;
+mod reboot;
 mod script;
 mod shell;
+mod transfer;
 
 pub use connection::{Connection, Holder};
 pub use frame::{Frame, Reply};

@@ -30,23 +30,41 @@ pub(super) struct Shell {
     _remote: Option<openssh::Child<Arc<Session>>>,
 }
 
-impl Shell {
-    /// Starts a root shell through `session`, or on this machine if there is none.
-    pub async fn open(session: Option<Arc<Session>>, login: &Login) -> Result<Self> {
+/// A root `sh` that has read nothing yet.
+pub(super) struct Channel {
+    pub mark: String,
+    pub input: Input,
+    pub output: Output,
+    remote: Option<openssh::Child<Arc<Session>>>,
+}
+
+impl Channel {
+    /// Becomes root through `session`, or on this machine if there is none, and runs `opening` up to its first frame.
+    pub async fn open(session: Option<Arc<Session>>, login: &Login, opening: &Script) -> Result<(Self, Frame)> {
         let mark = random_word(26);
         let command = become_root(&mark, login.sudo_password.is_some());
         let (mut input, output, remote) = spawn(session, &command).await.context("cannot start a shell")?;
         let mut output = BufReader::with_capacity(64 << 10, output);
         let greeted = async {
             greet(&mut input, &mut output, &mark, login).await?;
-            let prelude = Script::to("start").set("kw_mark", &mark).code(template!("shell/prelude.sh"));
-            input.write_all(prelude.text.as_bytes()).await.context("the root shell went away")?;
-            Ok::<_, Problem>(Frame::read(&mut output, &mark).await.context("cannot set the root shell up in /run")?)
+            let text = Script::to("start").set("kw_mark", &mark).text + &opening.text;
+            input.write_all(text.as_bytes()).await.context("the root shell went away")?;
+            Ok::<_, Problem>(
+                Frame::read(&mut output, &mark).await.with_context(|| format!("cannot {}", opening.purpose))?,
+            )
         };
-        let ready = timeout(GREETING_DEADLINE, greeted).await.map_err(|_| {
+        let first = timeout(GREETING_DEADLINE, greeted).await.map_err(|_| {
             Problem::new(format!("no root shell after {} s", GREETING_DEADLINE.as_secs()))
                 .hint("check that `ssh HOST sudo true` returns without asking anything")
         })??;
+        Ok((Self { mark, input, output, remote }, first))
+    }
+}
+
+impl Shell {
+    pub async fn open(session: Option<Arc<Session>>, login: &Login) -> Result<Self> {
+        let prelude = Script::to("set the root shell up in /run").code(template!("shell/prelude.sh"));
+        let (Channel { mark, input, output, remote }, ready) = Channel::open(session, login, &prelude).await?;
         let (requests, queue) = mpsc::unbounded_channel();
         tokio::spawn(feed(input, queue));
         Ok(Self { pid: ready.detail, mark, requests, output, _remote: remote })

@@ -1,4 +1,4 @@
-# Everything that we need to know about a host, changing nothing. Takes: address, record.
+# Everything that we need to know about a host, changing nothing. Takes: address, record, is_node.
 
 # Starts no process, which matters on every run and every host.
 show() {
@@ -57,7 +57,7 @@ fi
 show kubelet-patch /etc/kubewright/patches/kubeletconfiguration+merge.json
 
 # The rest matters only to a host that has yet to join.
-if [ -f "$record/ca" ] && [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/journal" ]; then
+if ! $is_node || { [ -f "$record/ca" ] && [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/journal" ]; }; then
     return 0
 fi
 for path in /etc/kubernetes/*.conf /etc/kubernetes/manifests/* /etc/kubernetes/pki/* /var/lib/etcd/*; do

@@ -18,13 +18,11 @@ note() {
 # remember PATH: before the first change to PATH, keeps the original, or notes that we made it.
 remember() {
     open_record
-    if [ -e "$record/originals$1" ] || grep -qsxF -- "$1" "$record/made"; then
-        return 0
-    elif [ -f "$1" ]; then
+    if [ ! -f "$1" ]; then
+        printf '%s\n' "$1" >>"$record/made"
+    elif [ ! -e "$record/originals$1" ] && ! grep -qsxF -- "$1" "$record/made"; then
         mkdir -p "$record/originals${1%/*}"
         cp -p "$1" "$record/originals$1.part"
         mv "$record/originals$1.part" "$record/originals$1"
-    else
-        printf '%s\n' "$1" >>"$record/made"
     fi
 }

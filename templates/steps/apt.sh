@@ -3,7 +3,8 @@ list_installed() {
         set -- "$@" "${package%%=*}"
         shift
     done
-    installed=$(dpkg-query -W -f '${Package} ${Version} ${Status}\n' "$@" 2>/dev/null | sed -n 's/ ok installed$//p')
+    installed=
+    [ $# = 0 ] || installed=$(dpkg-query -W -f '${Package} ${Version} ${Status}\n' "$@" 2>/dev/null | sed -n 's/ ok installed$//p')
 }
 
 # apt_get ARGUMENT...: waits for up to ten minutes for another package job, such as automatic updates.
@@ -23,28 +24,31 @@ apt_get() {
     cat "$kw_dir/apt"
 }
 
-# Signing keys expire and are extended, so each update of the index starts with fresh ones.
-fetch_keys() {
+# fetch_key URL FILE
+fetch_key() {
+    download "$1" "$kw_dir/key" 120 || fail "cannot download the signing key $1"
+    grep -q 'BEGIN PGP PUBLIC KEY' "$kw_dir/key" || fail "$1 is not an ASCII-armoured signing key"
+    remember "$2"
+    install -D -m 644 "$kw_dir/key" "$2"
+}
+
+# Signing keys expire and are extended, so each update of the index starts with fresh ones. One
+# that cannot be had keeps its old copy.
+refresh_keys() {
     set +f
     set -- /etc/apt/sources.list.d/kubewright-*.list
     set -f
     for list; do
         [ -e "$list" ] || continue
         read -r _ _ key_url <"$list"
-        key_file=${list##*/}
-        key_file=/etc/apt/keyrings/${key_file%.list}.asc
-        rm -f "$kw_dir/key"
-        timeout 120 /usr/lib/apt/apt-helper -qq -o APT::Sandbox::User=root download-file "$key_url" "$kw_dir/key" ||
-            fail "cannot download the signing key $key_url"
-        grep -q 'BEGIN PGP PUBLIC KEY' "$kw_dir/key" || fail "$key_url is not an ASCII-armoured signing key"
-        remember "$key_file"
-        install -D -m 644 "$kw_dir/key" "$key_file"
+        list=${list##*/}
+        (fetch_key "$key_url" "/etc/apt/keyrings/${list%.list}.asc") 3>/dev/null || true
     done
 }
 
 # Someone else's broken source matters only if a package of ours is then missing.
 update_index() {
-    fetch_keys
+    refresh_keys
     apt_get update || true
     complaints=$(grep '^[EW]: ' "$kw_dir/apt") || return 0
     send warning "$complaints"
@@ -74,7 +78,24 @@ install_packages() {
     if [ -n "$(ls /var/lib/dpkg/updates)" ]; then
         DEBIAN_FRONTEND=noninteractive dpkg --force-confdef --force-confold --configure -a 3>&- || true
     fi
-    apt_get install --no-install-recommends --no-remove --allow-downgrades --allow-change-held-packages "$@"
+    apt_get install --no-install-recommends --no-remove --allow-downgrades ${hold:+--allow-change-held-packages} "$@"
+}
+
+# dpkg refuses to remove what others need, where apt would take those away too.
+remove_packages() {
+    DEBIAN_FRONTEND=noninteractive dpkg --remove "$@" 3>&-
+}
+
+# With no names, for every package. What is held stays as it is.
+find_updates() {
+    update_index >/dev/null
+    if [ $# = 0 ]; then set -- upgrade --with-new-pkgs; else set -- install --only-upgrade "$@"; fi
+    updates=$(apt-get -q --simulate --no-install-recommends "$@" | awk '$1 == "Inst" {print $2}')
+}
+
+update_packages() {
+    if [ $# = 0 ]; then set -- upgrade --with-new-pkgs; else set -- install --only-upgrade "$@"; fi
+    apt_get --no-install-recommends --no-remove "$@"
 }
 
 hold_packages() {

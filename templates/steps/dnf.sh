@@ -11,8 +11,11 @@ ${package%%=*} ${version%%
 }
 
 # Runs dnf5, dnf or yum, whichever the host has. Each waits for another package job by itself.
+# Our repositories are read afresh, and someone else's broken one is passed over.
 run_dnf() {
-    timeout 1500 "$(command -v dnf || command -v yum)" -y --setopt=install_weak_deps=False "$@" 3>&-
+    timeout 1500 "$(command -v dnf || command -v yum)" -y --setopt=install_weak_deps=False \
+        '--setopt=*.skip_if_unavailable=True' '--setopt=kubewright-*.skip_if_unavailable=False' \
+        '--setopt=kubewright-*.metadata_expire=0' "$@" 3>&-
 }
 
 install_packages() {
@@ -30,9 +33,26 @@ install_packages() {
         lift=--disableexcludes=all
         ! command -v dnf5 >/dev/null || lift='--setopt=disable_excludes=*'
     fi
-    # Ours are read afresh, and someone else's broken repository is passed over.
-    run_dnf ${lift:+"$lift"} '--setopt=*.skip_if_unavailable=True' '--setopt=kubewright-*.skip_if_unavailable=False' \
-        '--setopt=kubewright-*.metadata_expire=0' --setopt=skip_missing_names_on_install=False install "$@"
+        run_dnf ${lift:+"$lift"} install "$@"
+    # yum reports success when it has found only some of them.
+    # shellcheck disable=SC2086
+    list_installed $missing
+    for package in $missing; do is_installed "$package" || fail "the sources do not offer $package"; done
+}
+
+# rpm refuses to remove what others need, where dnf would take those away too.
+remove_packages() {
+    rpm --erase "$@" 3>&-
+}
+
+# With no names, for every package. What is excluded stays as it is.
+find_updates() {
+    listing=$(run_dnf -q '--setopt=*.metadata_expire=0' check-update "$@") || [ $? = 100 ]
+    updates=$(echo "$listing" | awk '/^Obsoleting/ {exit} /^[^ ]+\.[a-z0-9_]+( |$)/ {sub(/\.[^.]*$/, "", $1); print $1}')
+}
+
+update_packages() {
+    run_dnf upgrade "$@"
 }
 
 # The `exclude` of their repository holds them.

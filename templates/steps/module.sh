@@ -1,8 +1,14 @@
 step_module() {
-    write_file "/etc/modules-load.d/kubewright-$name.conf" "$name
-"
-    if [ -d "/sys/module/$name" ] || [ -e "${provides:-/nonexistent}" ]; then return 0; fi
+    saved=/etc/modules-load.d/kubewright-$name.conf
+    loaded=/sys/module/$(echo "$name" | tr - _)
+    if [ "$state" = absent ]; then
+        remove_file "$saved"
+        [ ! -e "$loaded/initstate" ] || ! change "unload the kernel module $name" || modprobe -r "$name"
+        return 0
+    fi
     # A module that is built into the kernel may leave no trace in /sys.
-    [ -n "$(modprobe --dry-run --verbose "$name" 2>&1)" ] || return 0
-    ! change "load the kernel module $name" || modprobe "$name"
+    if [ ! -d "$loaded" ] && [ ! -e "${provides:-/nonexistent}" ] && [ -n "$(modprobe --dry-run --verbose "$name" 2>&1)" ]; then
+        ! change "load the kernel module $name" || modprobe "$name"
+    fi
+    write_file "$saved" "$name$nl"
 }

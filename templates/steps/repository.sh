@@ -1,17 +1,20 @@
 step_repository() {
-    if [ "$family" = debian ]; then
-        # The package step fetches the key from the comment, afresh, whenever it updates the index.
-        write_file "/etc/apt/sources.list.d/kubewright-$name.list" "# key $key
-deb [signed-by=/etc/apt/keyrings/kubewright-$name.asc] $url ${suite:-/}${components:+ $components}
-"
-    else
-        write_file "/etc/yum.repos.d/kubewright-$name.repo" "[kubewright-$name]
-name=$name
-baseurl=$url
-enabled=1
-gpgcheck=1
-gpgkey=$key
-${exclude:+exclude=$exclude
-}"
-    fi
+    list=/etc/apt/sources.list.d/kubewright-$name.list key_file=/etc/apt/keyrings/kubewright-$name.asc
+    case $family:$state in
+        debian:absent)
+            remove_file "$list"
+            remove_file "$key_file"
+            ;;
+        debian:*)
+            [ -s "$key_file" ] || ! change "fetch the signing key of $name" || fetch_key "$key" "$key_file"
+            # The package step fetches the key from the comment, afresh, whenever it updates the index.
+            write_file "$list" "# key $key${nl}deb [signed-by=$key_file] $url ${suite:-/}${components:+ $components}$nl"
+            ;;
+        redhat:absent) remove_file "/etc/yum.repos.d/kubewright-$name.repo" ;;
+        redhat:*)
+            write_file "/etc/yum.repos.d/kubewright-$name.repo" \
+                "[kubewright-$name]${nl}name=$name${nl}baseurl=$url${nl}enabled=1${nl}gpgcheck=1${nl}gpgkey=$key$nl${exclude:+exclude=$exclude$nl}"
+            ;;
+        *) fail "this host has neither apt nor dnf" ;;
+    esac
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use regex_lite::Regex;
+use regex::Regex;
 
 use crate::judge::{assert_no_tokens, assert_works, kubelet_version};
 use crate::lab::Lab;
@@ -34,7 +34,7 @@ fn one_failure_is_one_message_and_the_rest_wait(lab: &Lab) {
 
     assert_eq!(ran.errors(), 1);
     ran.says("error: cp1 could not be set up")
-        .says("the step `list the cluster's images` of the role containerd failed")
+        .says("the step `list the cluster's images` of the role packages failed")
         .says(r#"unknown field "apiServer.certSAN""#)
         .says("hint: ")
         .says("waiting on cp1  w1");

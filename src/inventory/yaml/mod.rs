@@ -105,6 +105,11 @@ impl Mistake {
         Self { line: Some(line), message: message.to_string(), hint: None }
     }
 
+    /// A problem that was found without knowing its line.
+    pub fn from_problem(line: usize, problem: &Problem) -> Self {
+        Self { hint: problem.advice().map(String::from), ..Self::at(line, problem.message()) }
+    }
+
     pub fn hint(self, hint: impl ToString) -> Self {
         Self { hint: Some(hint.to_string()), ..self }
     }

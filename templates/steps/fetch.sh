@@ -1,0 +1,4 @@
+step_fetch() {
+    [ -f "$path" ] || fail "there is no file $path"
+    ask "fetch $(digest_of "$path")"
+}
