@@ -41,3 +41,10 @@ sign_release() {
         publish "$file" "$folder/$file"
     done
 }
+
+# index_flat_debs REPOSITORY: indexes and signs a repository without suites, and puts its key beside it.
+index_flat_debs() {
+    index_debs "$1" "$1/Packages"
+    sign_release "$1" "Origin=kubewright lab" Architectures=amd64
+    cp /cache/key/public.asc "$1/Release.key"
+}

@@ -43,7 +43,5 @@ package kubernetes-cni "$(basename "$conda"/conda-meta/cni-plugins-*.json | cut 
 install -D /lab/packages/crictl.sh cri-tools/usr/bin/crictl
 package cri-tools "1.$minor.0"
 
-index_debs "$repository/deb" "$repository/deb/Packages"
-sign_release "$repository/deb" "Origin=kubewright lab" Architectures=amd64
-cp /cache/key/public.asc "$repository/deb/Release.key"
+index_flat_debs "$repository/deb"
 index_rpms "$repository/rpm"
