@@ -6,6 +6,7 @@ mod support;
 
 mod judge;
 mod lab;
+mod vm;
 
 mod growing;
 mod mixed;
