@@ -53,6 +53,9 @@ pub enum Command {
     /// Write a short inventory; given hosts, log in and fill it in from them
     #[command(after_help = "Example: kubewright init --user ubuntu 192.0.2.11 192.0.2.21 192.0.2.22")]
     Init(Init),
+    /// Print an inventory made from an Ansible inventory, contacting no host
+    #[command(after_help = "Example: kubewright import hosts.ini --kubernetes 1.34 > cluster.yaml")]
+    Import(super::import::Import),
     /// Validate the inventory, contacting no host
     #[command(after_help = "Example: kubewright check -f prod.yaml -o json")]
     Check,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::arguments::{Command, LabCommand};
 use super::session::Session;
-use super::{Exit, apply, ask, init, kubeconfig, lab, roles, show};
+use super::{Exit, apply, ask, import, init, kubeconfig, lab, roles, show};
 use crate::cluster::{self, Catalog, Fleet};
 use crate::inventory::{Inventory, Pattern};
 use crate::report::{Problem, Result};
@@ -16,6 +16,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
     let file = &session.options.file;
     match command {
         Command::Init(arguments) => init::run(session, arguments).await,
+        Command::Import(arguments) => import::run(session, arguments),
         Command::Check => check(session),
         Command::Plan(scope) => apply::plan(session, session.begin("plan", file)?, scope).await,
         Command::Apply(scope) => apply::run(session, session.begin("apply", file)?, scope).await,

@@ -5,6 +5,7 @@ mod arguments;
 mod ask;
 mod commands;
 mod folders;
+mod import;
 mod init;
 mod kubeconfig;
 mod lab;

@@ -1,6 +1,7 @@
 //! The user's description of a cluster, validated.
 
 mod hosts;
+pub mod import;
 mod pattern;
 mod range;
 mod resolve;

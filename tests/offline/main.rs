@@ -4,5 +4,6 @@
 mod support;
 
 mod commands;
+mod import;
 mod layers;
 mod systems;

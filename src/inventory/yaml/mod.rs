@@ -59,6 +59,13 @@ impl Document {
         tree::parse(&self.text).and_then(|root| de::read(&root)).map_err(|mistake| self.explain(mistake))
     }
 
+    /// For other programs' files, which may be empty. `!tag value` reads as `{"!tag": value}`.
+    pub fn read_foreign(&self) -> Result<Loose> {
+        let root = tree::parse_any(&self.text, true);
+        root.and_then(|root| root.as_ref().map_or(Ok(Loose::Nothing), de::read))
+            .map_err(|mistake| self.explain(mistake))
+    }
+
     /// The mistake as the user sees it. The line itself is not shown: it might hold a password.
     pub fn explain(&self, mistake: Mistake) -> Problem {
         let problem = Problem::input(format!("{}:{}: {}", self.name, mistake.line.unwrap_or(1), mistake.message));

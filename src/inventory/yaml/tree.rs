@@ -63,7 +63,12 @@ fn too_large(line: usize) -> Mistake {
 }
 
 pub fn parse(text: &str) -> Result<Node, Mistake> {
-    let mut reader = Reader { text, events: Parser::new_from_str(text), anchors: HashMap::new(), merged_size: 0 };
+    parse_any(text, false)?.ok_or(Mistake::at(1, "the file is empty"))
+}
+
+pub fn parse_any(text: &str, keeps_tags: bool) -> Result<Option<Node>, Mistake> {
+    let events = Parser::new_from_str(text);
+    let mut reader = Reader { text, events, keeps_tags, anchors: HashMap::new(), merged_size: 0 };
     let mut root: Option<Node> = None;
     while let Some((event, line)) = reader.next()? {
         if matches!(event, Event::Scalar(..) | Event::SequenceStart(..) | Event::MappingStart(..)) {
@@ -73,12 +78,13 @@ pub fn parse(text: &str) -> Result<Node, Mistake> {
             }
         }
     }
-    root.ok_or(Mistake::at(1, "the file is empty"))
+    Ok(root)
 }
 
 struct Reader<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
+    keeps_tags: bool,
     anchors: HashMap<usize, Node>,
     /// Merging copies entries, so it is limited as it happens.
     merged_size: usize,
@@ -124,11 +130,15 @@ impl<'a> Reader<'a> {
             }
             _ => return Err(Mistake::at(line, "a value is missing")),
         };
+        let mut node = Node::new(line, value)?;
         if let Some(tag) = tag.filter(|tag| !tag.is_yaml_core_schema()) {
-            let mistake = Mistake::at(line, format!("the tag `!{}` has no meaning here", tag.suffix));
-            return Err(mistake.hint("put quotes around a value that starts with `!`"));
+            if !self.keeps_tags {
+                let mistake = Mistake::at(line, format!("the tag `!{}` has no meaning here", tag.suffix));
+                return Err(mistake.hint("put quotes around a value that starts with `!`"));
+            }
+            let key = Node::new(line, Value::Scalar { text: format!("!{}", tag.suffix), plain: false })?;
+            node = Node::new(line, Value::Mapping(vec![(key, node)]))?;
         }
-        let node = Node::new(line, value)?;
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }
