@@ -1,18 +1,18 @@
 #!/bin/bash
 # Times whole commands, ours beside the peers' in ../shared/bench, on fresh Ubuntu stand-ins that
-# share one mirror. RUNS and CONTENDERS narrow it.
+# share one mirror. RUNS and JOBS narrow it.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 peers=$root/../shared/bench
 kubewright=$root/target/release/kubewright
 runs=${RUNS:-3}
-read -ra contenders <<< "${CONTENDERS:-kubewright mitogen ansible}"
+read -ra jobs <<< "${JOBS:-$(echo clusters:{kubewright,mitogen,ansible} steps:{kubewright,pyinfra,mitogen})}"
 version=1.34.3
 
 [ -d "$peers" ] || { echo "The peers' playbooks are not in $peers." >&2 && exit 1; }
 if [ ! -x "$root/target/peers/bin/pyinfra" ]; then
     micromamba create --quiet --yes --prefix "$root/target/peers" --override-channels --channel conda-forge python=3.12 pip
-    "$root/target/peers/bin/pip" install --quiet ansible-core mitogen pyinfra
+    "$root/target/peers/bin/pip" install --quiet --root-user-action ignore ansible-core mitogen pyinfra
 fi
 PATH=$root/target/peers/bin:$PATH
 
@@ -26,17 +26,17 @@ quietly() {
     timeout 900 "$@" &> log || { tail -n 30 log >&2 && echo "Failed: $*" >&2 && exit 1; }
 }
 
-# hosts N: has hosts n1 to nN running, and describes them to every contender.
+# hosts INVENTORY: has its hosts running, and describes them to every contender.
 hosts() {
-    printf 'name: bench\nkubernetes: %s\ncontrol_planes: {n1: 192.0.2.1}\nworkers:\n  n[2:%s]: 192.0.2.[2:%s]\n' "$version" "$1" "$1" > cluster.yaml
-    quietly "$kubewright" lab up --closed --bare
+    printf 'name: bench\n%s\n' "$1" > cluster.yaml
+quietly "$kubewright" lab up --closed --bare --roles
     # The playbook opens no firewall, and Ubuntu's is off unless someone turns it on.
     quietly "$kubewright" exec -f bench.lab.yaml all -- 'grep -qx ENABLED=no /etc/ufw/ufw.conf || ufw disable'
 
     local mirror
     mirror=$(sed -n 's|^  images: http://\(.*\):5000|\1|p' bench.lab.yaml)
     sed -n 's/^  key: /IdentityFile /p; s/^  known_hosts: /UserKnownHostsFile /p; s/^  user: /User /p' bench.lab.yaml > ssh_config
-    awk '/^control_planes:/ {print "[control_plane]"} /^workers:/ {print "[workers]"}
+    awk '/^control_planes:/ {print "[control_plane]"} /^(workers|hosts):/ {print "[workers]"}
         /^  n[0-9]+:/ {name = substr($1, 1, length($1) - 1)}
         /^    address:/ {print name, "ansible_host=" $2; print "Host", name "\n HostName", $2 >> "ssh_config"}' bench.lab.yaml > hosts.ini
     cat >> hosts.ini << END
@@ -51,27 +51,44 @@ pause_tag=3.10.1
 END
 }
 
-# measure WORK CONTENDER
+cluster_of() {
+    hosts "$(printf 'kubernetes: %s\ncontrol_planes: {n1: 192.0.2.1}\nworkers:\n  n[2:%s]: 192.0.2.[2:%s]' "$version" "$1" "$1")"
+}
+
+# measure WORK CONTENDER PLAYBOOK
 measure() {
     local started=$EPOCHREALTIME
-    if [ "$2" = kubewright ]; then
-        quietly "$kubewright" apply -y -f bench.lab.yaml
-    else
-        quietly bash "$peers/peer.sh" "$2" "$peers/cluster.yml"
-    fi
-    awk -v work="$1" -v who="$2" -v seconds="$EPOCHREALTIME" -v started="$started" \
+    case $2 in
+        kubewright) quietly "$kubewright" apply -y -f bench.lab.yaml ;;
+        pyinfra) quietly bash "$peers/peer.sh" pyinfra "$peers/steps_pyinfra.py" --sudo ;;
+        *) quietly bash "$peers/peer.sh" "$2" "$peers/$3" ;;
+    esac
+awk -v work="$1" -v who="$2" -v seconds="$EPOCHREALTIME" -v started="$started" \
         'BEGIN {printf "%s\t%s\t%.2f\n", work, who, seconds - started}' | tee -a timings >&2
 }
 
+clusters() {
+    cluster_of 4
+    measure 'New cluster of 4' "$1" cluster.yml
+    # Lets the new cluster's own start-up work die down.
+    sleep 10
+    measure 'Unchanged cluster of 4' "$1" cluster.yml
+    cluster_of 5
+    measure 'Add a fifth node' "$1" cluster.yml
+}
+
+steps() {
+    hosts "$(printf 'folder: %s\nroles: [{role: forty-steps, on: all}]\nhosts:\n  n[1:20]: 192.0.2.[1:20]' "$root/scripts")"
+    measure '40 steps on 20 hosts, first run' "$1" steps.yml
+    measure '40 steps on 20 hosts, second run' "$1" steps.yml
+    # Everyone must have done the same work.
+    # shellcheck disable=SC2016 # for the hosts to expand
+    quietly "$kubewright" exec -f bench.lab.yaml all -- 'test "$(find /srv/bench -type f | wc -l)" = 30 && grep -x n=9 /srv/bench/9/lines'
+}
+
 for _ in $(seq "$runs"); do
-    for contender in "${contenders[@]}"; do
-        hosts 4
-        measure 'New cluster of 4' "$contender"
-        # Lets the new cluster's own start-up work die down.
-        sleep 10
-        measure 'Unchanged cluster of 4' "$contender"
-        hosts 5
-        measure 'Add a fifth node' "$contender"
+    for job in "${jobs[@]}"; do
+        "${job%:*}" "${job#*:}"
         quietly "$kubewright" lab down
     done
 done
@@ -87,7 +104,7 @@ sort -t $'\t' -k 3,3n timings | awk -F '\t' '
             key = order[row]
             split(key, part, SUBSEP)
             ours = median(part[1] SUBSEP "kubewright")
-            printf "%-28s %-11s %6.2f  (%.2f to %.2f)  %s\n", part[1], part[2], median(key), time[key, 1], time[key, count[key]],
+            printf "%-33s %-11s %6.2f  (%.2f to %.2f)  %s\n", part[1], part[2], median(key), time[key, 1], time[key, count[key]],
                 ours ? sprintf("%.1fx", median(key) / ours) : ""
         }
-    }' timings - | sort -s -k 1,2
+    }' timings - | sort -s -t '|' -k 1.1,1.33

@@ -8,7 +8,8 @@ steps:
       path: /etc/containerd/config.toml
       content: >-
         {{ (existing ~ "\n") | containerd_config(version,
-             {"pause_image": pause_image, "root": node.containerd.root, "extra": node.containerd.config}) }}
+             {"pause_image": pause_image, "root": node.containerd.root, "extra": node.containerd.config, "in_use": node.joined}) }}
+      validate: containerd --config "$FILE" config dump >/dev/null
     restart: containerd
   - file:
       path: /etc/containerd/certs.d/{{ node.plain_http_registry }}/hosts.toml

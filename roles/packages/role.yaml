@@ -3,13 +3,13 @@ steps:
   - repository:
       name: kubernetes
       url: "{{ node.packages }}/{{ 'deb/' if host.family == 'debian' else 'rpm/' }}"
-      key: "{{ node.packages }}/{{ 'deb/Release.key' if host.family == 'debian' else 'rpm/repodata/repomd.xml.key' }}"
+      key: &key "{{ node.key_source }}/{{ 'deb/Release.key' if host.family == 'debian' else 'rpm/repodata/repomd.xml.key' }}"
       exclude: &kubernetes [kubelet, kubeadm, kubectl, cri-tools, kubernetes-cni]
   # A node that runs an older minor still joins with the cluster's kubeadm.
   - repository:
       name: kubeadm
       url: "{{ node.kubeadm_packages }}/{{ 'deb/' if host.family == 'debian' else 'rpm/' }}"
-      key: "{{ node.kubeadm_packages }}/{{ 'deb/Release.key' if host.family == 'debian' else 'rpm/repodata/repomd.xml.key' }}"
+      key: *key
       exclude: *kubernetes
     when: node.kubeadm_packages != node.packages
   # The Red Hat family has no containerd of its own.
@@ -37,7 +37,7 @@ steps:
         - conntrack-tools
         - "{{ 'iputils' if 'ping' not in facts.programs }}"
         - "{{ 'containerd.io' ~ node.containerd_pin if node.install_containerd }}"
-      hold: [kubelet, kubeadm, kubectl, cri-tools, kubernetes-cni, containerd]
+      hold: [kubelet, kubeadm, kubectl, cri-tools, kubernetes-cni, "{{ 'containerd' if node.install_containerd }}"]
   # We run haproxy under a unit of our own. One that was here before is not ours to stop.
   - service: {name: haproxy, state: stopped, enabled: false}
     when: '"haproxy" not in facts.programs'
@@ -45,4 +45,4 @@ steps:
     script:
       file: list-images.sh
       stdin: "{{ node.kubeadm_configuration }}"
-      env: {KEY: "{{ node.images_key }}", STRICT: "{{ host.control_plane }}"}
+      env: {KEY: "{{ node.images_key }}", STRICT: "{{ host.control_plane or node.kubelet_patch is not none }}"}

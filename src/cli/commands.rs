@@ -96,12 +96,14 @@ async fn reset(session: &Session, inventory: &Inventory, confirm: Option<String>
                     .ok_or_else(|| refuse("`reset` wants the cluster's name; -y is not enough".to_owned()))?,
             )?;
         }
-        doomed.reset(&fleet).await?;
-        session.print(&json!({"cluster": name, "reset": doomed.hosts()}), || match hosts.as_str() {
-            "" => format!("No host has anything of {name}.\n"),
-            hosts => format!("{name} is gone from {hosts}. Packages and images are kept.\n"),
+        let (cleared, problems) = doomed.reset(&fleet).await;
+        session.print(&json!({"cluster": name, "reset": cleared, "problems": problems}), || {
+            match show::names(&cleared).as_str() {
+                "" => "No host was reset.\n".to_owned(),
+                hosts => format!("{name} is gone from {hosts}. Packages and images are kept.\n"),
+            }
         });
-        Ok(Exit::Done)
+        Ok(session.complain(&problems))
     };
     session.with(&fleet, work).await
 }

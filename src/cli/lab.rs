@@ -46,7 +46,7 @@ pub async fn up(session: &Session, LabUp { closed, bare, roles }: LabUp) -> Resu
         kubeconfig::write_private(&kubeconfig_path, &yaml::write(&kubeconfig.alone())?)?;
     }
     let next_steps = format!(
-        "Other commands reach the lab with `-f {}`, and `lab down -f {}` removes it.\n\nUse it with:\n  kubectl --kubeconfig {} get nodes\n",
+        "\nOther commands reach the lab with `-f {}`, and `lab down -f {}` removes it.\n\nUse it with:\n  kubectl --kubeconfig {} get nodes\n",
         show::word(&path),
         show::word(&original.path),
         show::word(&kubeconfig_path),

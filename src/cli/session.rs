@@ -78,7 +78,7 @@ impl Session {
             () = interruption() => None,
         };
         let leave = async {
-            if finished.is_none() {
+            if finished.is_none() && fleet.holds_a_lock() {
                 self.reporter
                     .stage("Interrupted. Waiting for the hosts' running commands; Ctrl-C again leaves at once");
                 fleet.wind_down().await;
@@ -89,7 +89,7 @@ impl Session {
             () = leave => {}
             () = interruption() => {}
         }
-        finished.unwrap_or_else(|| Err(Problem::new("interrupted").hint("run the command again, and it carries on")))
+        finished.unwrap_or_else(|| Err(Problem::new("interrupted").hint("the next `apply` or `reset` carries on from here; what `exec` has started runs on, up to its --timeout")))
     }
 
     /// Prints a command's result: `value` for programs, or `text` for people.

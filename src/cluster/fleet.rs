@@ -113,6 +113,10 @@ impl<'a> Fleet<'a> {
         Ok(survey)
     }
 
+    pub fn holds_a_lock(&self) -> bool {
+        self.connections().any(|(_, connection)| connection.is_locked())
+    }
+
     /// After an interruption: lets each host's running command end, then revokes the run's tokens.
     pub async fn wind_down(&self) {
         let locked = || self.connections().filter(|(_, connection)| connection.is_locked());

@@ -15,7 +15,6 @@ use crate::sources::Sources;
 pub struct Layout<'a> {
     pub config: ClusterConfig<'a>,
     pub shared: Shared,
-    pub sources: Sources,
 }
 
 impl<'a> Layout<'a> {
@@ -27,7 +26,6 @@ impl<'a> Layout<'a> {
         members: &[Member],
         snapshot: &Snapshot,
     ) -> Result<Self> {
-        let sources = Sources::new(&inventory.sources);
         let control_planes = inventory.hosts.iter().filter(|host| host.is_control_plane());
         let doors = control_planes
             .flat_map(|host| [Some(host.address.as_str()), host.ssh.host.as_ref().map(|door| door.as_str())]);
@@ -35,7 +33,7 @@ impl<'a> Layout<'a> {
         let config = ClusterConfig {
             cluster,
             version,
-            images: sources.images.clone(),
+            sources: Sources::new(&inventory.sources),
             certificate_names: doors.flatten().filter(is_valid).chain(["localhost"]).map(str::to_lowercase).collect(),
             allows_cgroup_v1: version.minor() >= Minor(35)
                 && inventory.nodes().any(|host| host.waives(CheckName::Cgroups)),
@@ -47,7 +45,7 @@ impl<'a> Layout<'a> {
             None => wanted,
         };
         let peers = peers(cluster, members, snapshot)?;
-        Ok(Self { config, shared: Shared { foundations, peers }, sources })
+        Ok(Self { config, shared: Shared { foundations, peers } })
     }
 
     pub fn pod_network(&self) -> &'static PodNetwork {
@@ -70,7 +68,7 @@ impl<'a> Layout<'a> {
             address: member.address(),
             resolver: member.facts.resolver.clone().unwrap_or("/etc/resolv.conf".to_owned()),
             taints: self.wanted_node(member).taints,
-            has_kubelet_patch: !member.host.kubelet.is_empty(),
+            kubelet: member.host.kubelet.clone(),
             waived: member.host.waive.clone(),
         }
     }

@@ -39,6 +39,13 @@ pub fn has_joined(name: &Name, ca: Option<&CaDigest>, host: &Host, facts: &Facts
     let in_the_way = |path: &&String| host.is_control_plane() || !path.starts_with("/var/lib/etcd");
     let record = &facts.record;
     match (joined_ca(name, facts), record.cluster.as_deref()) {
+        (Some(own), _)
+            if Some(own) == ca && record.node.as_ref().is_some_and(|joined_as| joined_as != host.name.as_str()) =>
+        {
+            let joined_as = record.node.as_deref().unwrap_or_default();
+            Err(Problem::new(format!("{} joined the cluster as {joined_as}, and a node cannot be renamed", host.name))
+                .hint(format!("list it as {joined_as}")))
+        }
         (Some(own), _) if Some(own) == ca && host.is_control_plane() == facts.api_server.is_some() => Ok(true),
         (Some(own), _) if Some(own) == ca => {
             let problem =
@@ -101,10 +108,13 @@ mod tests {
     #[test]
     fn hosts_of_other_clusters_are_refused() {
         let by_hand = Facts { record: Record::default(), ..control_plane("", "B") };
+        let mut renamed = control_plane("prod", "A");
+        renamed.record.node = Some("old".into());
         let with_etcd = Facts { leftovers: vec!["/var/lib/etcd/member".into()], ..Facts::default() };
         for (stranger, reason) in [
             (control_plane("prod", "B"), "their CAs differ"),
             (control_plane("test", "B"), "belongs to the cluster test"),
+            (renamed, "joined the cluster as old"),
             (by_hand, "belongs to another cluster"),
             (with_etcd, "such as /var/lib/etcd/member"),
         ] {

@@ -16,22 +16,47 @@ pub struct Doomed<'a> {
     unreachable: Vec<Problem>,
 }
 
-/// Picks the hosts whose record names this cluster. Those of any other are never touched.
+/// Picks the hosts of this cluster. A name is not enough: a listed control plane must vouch for their CA.
 pub async fn prepare<'a>(fleet: &'a Fleet<'a>, holder: &Holder) -> Result<Doomed<'a>> {
     let cluster = &described_by(fleet.inventory)?.name;
     let survey = fleet.survey(Some(holder)).await?;
-    let ca = membership::find(cluster, survey.machines.iter().map(|machine| (machine.host, &machine.facts)))?.cloned();
-    let is_ours = |machine: &Machine| {
-        let (facts, record) = (&machine.facts, &machine.facts.record);
-        let is_named = record.cluster.as_deref() == Some(cluster.as_str());
-        // With no control plane left, the record alone says which nodes were this cluster's.
-        let trusts_our_ca = facts.ca.is_none() || facts.ca.as_ref() == ca.as_ref().or(record.ca.as_ref());
-        let is_only_prepared = record.cluster.is_none() && facts.ca.is_none();
-        is_only_prepared || is_named && (trusts_our_ca || record.unfinished.is_some())
+    let ca = membership::find(cluster, survey.machines.iter().map(|machine| (machine.host, &machine.facts)))?;
+    let control_planes =
+        || survey.machines.iter().filter(|machine| machine.host.is_control_plane()).map(|machine| &machine.facts);
+    let silent =
+        survey.unreachable.iter().filter(|(host, _)| host.is_control_plane()).map(|(_, problem)| problem.clone());
+    Problem::any(silent.filter(|_| ca.is_none())).map_err(|problem| problem.under("nothing was reset"))?;
+    // A node that missed an earlier reset still trusts the CA that the control planes had then.
+    let vouched_for: Vec<_> =
+        ca.into_iter().chain(control_planes().flat_map(|facts| &facts.record.former_ca)).cloned().collect();
+    let is_listed = |name: &&String| fleet.inventory.nodes().any(|host| host.name.as_str() == *name);
+    for name in control_planes()
+        .filter(|facts| ca.is_some() && facts.ca.as_ref() == ca)
+        .flat_map(|facts| &facts.record.peers)
+        .filter(|name| !is_listed(name))
+    {
+        fleet
+            .reporter
+            .warn(format!("the node {name} is not in the inventory, so it is not reset, and its kubelet runs on"));
+    }
+    for (host, _) in &survey.unreachable {
+        fleet.reporter.warn(format!("{} cannot be reached, so it is not reset", host.name));
+    }
+
+    let is_ours = |machine: &Machine| match (&machine.facts.ca, machine.facts.record.cluster.as_deref()) {
+        (None, None) => true,
+        (ca, name) => {
+            let is_vouched_for =
+                ca.as_ref().is_none_or(|ca| vouched_for.contains(ca)) || machine.facts.record.unfinished.is_some();
+            name == Some(cluster.as_str()) && is_vouched_for
+        }
     };
     let (machines, strangers): (Vec<_>, Vec<_>) = survey.machines.into_iter().partition(is_ours);
     for stranger in strangers {
-        fleet.reporter.warn(format!("{} belongs to another cluster, and is left alone", stranger.host.name));
+        fleet.reporter.warn(format!(
+            "{} belongs to another cluster than these control planes', and is left alone",
+            stranger.host.name
+        ));
     }
     let machines = machines.into_iter().filter(|machine| machine.facts.record.exists).collect();
     Ok(Doomed { cluster, machines, unreachable: survey.unreachable.into_iter().map(|(_, problem)| problem).collect() })
@@ -42,17 +67,24 @@ impl Doomed<'_> {
         self.machines.iter().map(|machine| &machine.host.name).collect()
     }
 
-    /// Clears every host that it can, and fails if any was left.
-    pub async fn reset(&self, fleet: &Fleet<'_>) -> Result<()> {
+    /// The hosts that were cleared, and a problem for each that was not.
+    pub async fn reset(&self, fleet: &Fleet<'_>) -> (Vec<&Name>, Vec<Problem>) {
         fleet.reporter.stage("Taking the cluster down");
         let resets = self.machines.iter().map(async |machine| {
             let name = &machine.host.name;
             fleet.reporter.changing(name, "reset");
             let outcome = kubeadm::reset(machine.connection).await;
             fleet.reporter.idle(name);
-            outcome.map_err(|problem| problem.under(format!("{name} could not be reset")).hint("run `reset` again"))
+            outcome
+                .map(|()| name)
+                .map_err(|problem| problem.under(format!("{name} could not be reset")).hint("run `reset` again"))
         });
-        let unreachable = self.unreachable.iter().map(|problem| Err(problem.clone()));
-        Problem::gather(join_all(resets).await.into_iter().chain(unreachable)).map(drop)
+        let mut problems = self.unreachable.clone();
+        let cleared = join_all(resets)
+            .await
+            .into_iter()
+            .filter_map(|outcome| outcome.map_err(|problem| problems.push(problem)).ok())
+            .collect();
+        (cleared, problems)
     }
 }

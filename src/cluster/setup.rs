@@ -76,7 +76,8 @@ pub fn with_node(
 
 fn node(layout: &Layout, member: &Member, version: Version, replaces_containerd: bool) -> Result<Value> {
     let (host, facts) = (member.host, &member.facts);
-    let (cluster_version, sources, foundations) = (layout.config.version, &layout.sources, &layout.shared.foundations);
+    let (cluster_version, sources, foundations) =
+        (layout.config.version, &layout.config.sources, &layout.shared.foundations);
     let has = |program: &str| facts.programs.iter().any(|installed| installed == program);
 
     // Only the minor that made the cluster may join a node to it.
@@ -93,6 +94,7 @@ fn node(layout: &Layout, member: &Member, version: Version, replaces_containerd:
     Ok(json!({
         "joined": member.has_joined,
         "packages": sources.packages(version.minor()),
+        "key_source": sources.key_source(kubeadm.minor()),
         "kubeadm_packages": sources.packages(kubeadm.minor()),
         "kubernetes_packages": needed.map(pinned).collect::<Vec<_>>(),
         "containerd_packages": sources.containerd,
@@ -101,7 +103,7 @@ fn node(layout: &Layout, member: &Member, version: Version, replaces_containerd:
         "containerd": host.containerd,
         "plain_http_registry": sources.images.plain_http_host(),
         "kubeadm_configuration": layout.config.for_listing_images(&layout.node_config(member))?,
-        "images_key": model::digest(json!([cluster_version, foundations.digests]).to_string()),
+        "images_key": model::digest(json!([cluster_version, foundations.digests, host.kubelet]).to_string()),
         "kubelet_patch": kubelet_patch(member),
         "peers": layout.shared.peer_list(),
         "pod_range": layout.wanted_node(member).peer.pod_range,

@@ -12,12 +12,25 @@ pub const OLDEST: Version = Version(1, 6, 5);
 const REGISTRIES: &str = "/etc/containerd/certs.d";
 const CNI_PROGRAMS: &str = "/opt/cni/bin";
 
+/// Starts the file's last line, which lists the inventory's keys, so that they can go when they leave it.
+const NOTE: &str = "# Set by kubewright's inventory: ";
+
+/// The settings that say where containers are kept. Changed, containerd forgets the ones that run.
+const STORES: [&[&str]; 4] = [
+    &["root"],
+    &["state"],
+    &["plugins", "io.containerd.grpc.v1.cri", "containerd", "snapshotter"],
+    &["plugins", "io.containerd.cri.v1.images", "snapshotter"],
+];
+
 #[derive(Debug, Deserialize)]
 pub struct Wanted {
     pub pause_image: String,
     pub root: Option<String>,
     /// The user's own keys, which win.
     pub extra: Value,
+    /// Whether the node's pods run on it.
+    pub in_use: bool,
 }
 
 /// The version in the output of `containerd --version`.
@@ -30,7 +43,10 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
     if installed < OLDEST {
         return Err(format!("containerd {installed} is too old: Kubernetes needs {OLDEST} or newer"));
     }
-    let parsed = existing.parse::<DocumentMut>();
+    let (notes, rest): (Vec<_>, Vec<_>) = existing.split_inclusive('\n').partition(|line| line.starts_with(NOTE));
+    let earlier: Vec<Vec<String>> =
+        notes.iter().flat_map(|note| serde_json::from_str::<Vec<_>>(&note[NOTE.len()..])).flatten().collect();
+    let parsed = rest.concat().parse::<DocumentMut>();
     let mut document = parsed.map_err(|error| format!("containerd's config.toml is not valid: {}", error.message()))?;
     let layout = match document.get("version").and_then(Item::as_integer) {
         Some(layout @ 2..) => layout,
@@ -46,10 +62,53 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
         disabled.retain(|plugin| !plugin.as_str().is_some_and(|name| name.split('.').any(|part| part == "cri")));
     }
 
+    let stores = |document: &DocumentMut| {
+        STORES.map(|path| {
+            path.iter().try_fold(document.as_item(), |item, key| item.get(key))?.as_value().and_then(as_json)
+        })
+    };
+    let (stores_before, mut extra) = (stores(&document), wanted.extra.clone());
+    if let Some(root) = &wanted.root {
+        extra["root"] = json!(root);
+    }
+    let keys = leaves(&extra);
+    earlier.iter().filter(|path| !keys.contains(path)).for_each(|path| remove(document.as_table_mut(), path));
     let mut settings = needed(&document, layout, installed, wanted);
-    merge(&mut settings, &wanted.extra);
+    merge(&mut settings, &extra);
     lay(document.as_table_mut(), &settings)?;
-    Ok(document.to_string())
+
+    if let Some(moved) =
+        stores(&document).iter().zip(stores_before).position(|(now, before)| wanted.in_use && *now != before)
+    {
+        return Err(format!(
+            "containerd's `{}` cannot be changed under a node's running pods",
+            STORES[moved].join(".")
+        ));
+    }
+    let note = if keys.is_empty() { String::new() } else { format!("{NOTE}{}\n", json!(keys)) };
+    Ok(format!("{}\n{note}", document.to_string().trim_end_matches('\n')))
+}
+
+/// The path to each value that is not a table.
+fn leaves(settings: &Value) -> Vec<Vec<String>> {
+    let Value::Object(table) = settings else { return vec![Vec::new()] };
+    table
+        .iter()
+        .flat_map(|(key, inner)| leaves(inner).into_iter().map(move |path| [vec![key.clone()], path].concat()))
+        .collect()
+}
+
+/// Takes a value out, with the tables that held nothing else.
+fn remove(table: &mut dyn TableLike, path: &[String]) {
+    let [key, rest @ ..] = path else { return };
+    let inner = table.get_mut(key).and_then(Item::as_table_like_mut);
+    let is_left_empty = inner.map(|inner| {
+        remove(inner, rest);
+        inner.is_empty()
+    });
+    if is_left_empty.unwrap_or(rest.is_empty()) {
+        table.remove(key);
+    }
 }
 
 fn needed(document: &DocumentMut, layout: i64, installed: Version, wanted: &Wanted) -> Value {
@@ -87,9 +146,6 @@ fn needed(document: &DocumentMut, layout: i64, installed: Version, wanted: &Want
         &mut settings,
         &json!({"plugins": {runtime_plugin: {"cni": cni, "containerd": {"runtimes": {"runc": runc}}}}}),
     );
-    if let Some(root) = &wanted.root {
-        settings["root"] = json!(root);
-    }
     settings
 }
 
@@ -125,11 +181,31 @@ fn as_json(value: &toml_edit::Value) -> Option<Value> {
 mod tests {
     use super::*;
 
+    fn with(existing: &str, installed: Version, extra: Value, in_use: bool) -> Result<String, String> {
+        let wanted = Wanted { pause_image: "registry.example/pause:3.10".into(), root: None, extra, in_use };
+        let once = configure(existing, installed, &wanted)?;
+        assert_eq!(configure(&once, installed, &wanted).as_ref(), Ok(&once), "a second run changed the file");
+        Ok(once)
+    }
+
     fn configured(existing: &str, installed: Version) -> String {
-        let wanted = Wanted { pause_image: "registry.example/pause:3.10".into(), root: None, extra: json!({}) };
-        let once = configure(existing, installed, &wanted).unwrap();
-        assert_eq!(configure(&once, installed, &wanted).unwrap(), once, "a second run changed the file");
-        once
+        with(existing, installed, json!({}), false).unwrap()
+    }
+
+    #[test]
+    fn a_key_that_leaves_the_inventory_leaves_the_file() {
+        let (installed, plain) = (Version(1, 7, 0), configured("oom_score = 5\n", Version(1, 7, 0)));
+        let tuned = with(&plain, installed, json!({"debug": {"level": "info"}}), true).unwrap();
+        assert!(tuned.contains(r#"level = "info""#));
+        assert_eq!(with(&tuned, installed, json!({}), true), Ok(plain));
+    }
+
+    #[test]
+    fn the_store_does_not_move_under_running_pods() {
+        let (installed, moved) = (Version(2, 1, 0), json!({"root": "/data"}));
+        assert!(with("", installed, moved.clone(), true).unwrap_err().contains("`root` cannot be changed"));
+        let at_birth = with("", installed, moved, false).unwrap();
+        assert!(with(&at_birth, installed, json!({}), true).is_err());
     }
 
     #[test]

@@ -3,7 +3,8 @@
 //! | Entry | Holds |
 //! | --- | --- |
 //! | `format` | `1` |
-//! | `cluster`, `ca` | the cluster's name, and the digest of its CA |
+//! | `cluster`, `node`, `ca` | the cluster's name, the name that the host joined under, and the digest of the CA |
+//! | `former-ca` | after a reset, the CA that was, by which a node that missed the reset is known |
 //! | `journal` | `init`, `join` or `reset`, from just before that starts until it has succeeded |
 //! | `unproved` | present from a change until the proof that follows it |
 //! | `made`, `originals/` | the paths that we created, and copies of the files that we replaced |
@@ -25,7 +26,11 @@ pub struct Record {
     /// Whether we have ever changed this host.
     pub exists: bool,
     pub cluster: Option<String>,
+    pub node: Option<String>,
     pub ca: Option<CaDigest>,
+    pub former_ca: Option<CaDigest>,
+    /// The names of the cluster's nodes, as this host last heard them.
+    pub peers: Vec<String>,
     pub unfinished: Option<Operation>,
     pub unproved: bool,
     pub tickets: Vec<String>,
@@ -79,7 +84,14 @@ impl Record {
         Ok(Self {
             exists: entry("format").is_some(),
             cluster: entry("cluster"),
+            node: entry("node"),
             ca: entry("ca").map(CaDigest),
+            former_ca: entry("former-ca").map(CaDigest),
+            peers: entry("peers")
+                .iter()
+                .flat_map(|list| list.lines())
+                .filter_map(|line| Some(line.split_once(' ')?.0.to_owned()))
+                .collect(),
             unfinished: [Operation::Init, Operation::Join, Operation::Reset]
                 .into_iter()
                 .find(|known| Some(known.word()) == journal.as_deref()),

@@ -231,5 +231,6 @@ pub struct Containerd {
     pub version: Option<VersionPrefix>,
     pub root: Option<AbsolutePath>,
     /// Laid over containerd's `config.toml`.
+    #[serde(deserialize_with = "schema::without_credentials")]
     pub config: Settings,
 }

@@ -82,3 +82,19 @@ pub fn secret_source<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
         )),
     }
 }
+
+/// Refuses registry credentials, which would be printed in plans and readable by anyone on the host.
+pub fn without_credentials<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Settings, D::Error> {
+    fn has_credentials(table: &Settings) -> bool {
+        let is_secret = |key: &str| {
+            ["auth", "auths", "authorization", "password", "identitytoken"].contains(&key.to_lowercase().as_str())
+        };
+        table.iter().any(|(key, value)| is_secret(key) || value.as_object().is_some_and(has_credentials))
+    }
+    match Settings::deserialize(deserializer)? {
+        table if has_credentials(&table) => Err(D::Error::custom(
+            "a registry's credentials cannot be written in the inventory: give pods an imagePullSecret",
+        )),
+        table => Ok(table),
+    }
+}

@@ -84,6 +84,8 @@ fn every_mistake_has_a_file_a_line_and_a_cause() {
         "ssh: {password: hunter2}",
         "ssh: {user: -oProxyCommand=x}",
         "ssh: {port: 70000}",
+        "workers: {w1: ops@192.0.2.21}",
+        "containerd: {config: {plugins: {cri: {registry: {configs: {hub: {auth: {password: hunter2}}}}}}}}",
         "waive: [memmory]",
         "network: {pods: 10.96.0.0/16}",
         "network: {pods: 192.0.0.0/16}",

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::node::taint_object;
 use super::{API_PORT, endpoint};
-use crate::inventory::{Cluster, KubeadmKind};
-use crate::model::{self, CheckName, ImageRepository, Minor, Name, Taint, Version};
+use crate::inventory::{Cluster, KubeadmKind, Settings};
+use crate::model::{self, CheckName, Minor, Name, Taint, Version};
 use crate::report::{Problem, Result};
+use crate::sources::Sources;
 
 const PATCHES: &str = "/etc/kubewright/patches";
 const FIRST_WITH_V1BETA4: Minor = Minor(31);
@@ -32,7 +33,7 @@ const ADDED_TO: [&str; 2] = ["/apiServer/certSANs", "/nodeRegistration/ignorePre
 pub struct ClusterConfig<'a> {
     pub cluster: &'a Cluster,
     pub version: Version,
-    pub images: ImageRepository,
+    pub sources: Sources,
     /// Every name and address by which a control plane may be reached.
     pub certificate_names: BTreeSet<String>,
     /// Whether any node runs on cgroup v1 under a waiver.
@@ -45,12 +46,13 @@ pub struct NodeConfig {
     pub address: Ipv4Addr,
     pub resolver: String,
     pub taints: Vec<Taint>,
-    pub has_kubelet_patch: bool,
+    /// The node's own KubeletConfiguration keys.
+    pub kubelet: Settings,
     pub waived: BTreeSet<CheckName>,
 }
 
 impl ClusterConfig<'_> {
-    /// What `kubeadm init` reads. Without a `token`, it serves only to list images.
+    /// What `kubeadm init` reads. Without a `token`, it serves only to list images and to be checked.
     pub(super) fn for_init(&self, node: &NodeConfig, token: Option<&str>) -> Result<String> {
         let mut init = node.document();
         init["localAPIEndpoint"] = node.api_endpoint();
@@ -58,20 +60,27 @@ impl ClusterConfig<'_> {
             init["bootstrapTokens"] = json!([{"token": token, "ttl": "15m", "description": "kubewright init"}]);
         }
         let network = self.cluster.network;
-        let cluster = json!({
+        let mut cluster = json!({
             "clusterName": self.cluster.name,
             "kubernetesVersion": format!("v{}", self.version),
-            "imageRepository": self.images.prefix(),
+            "imageRepository": self.sources.images.prefix(),
             "controlPlaneEndpoint": endpoint(),
             "networking": {"podSubnet": network.pods, "serviceSubnet": network.services},
             "apiServer": {"certSANs": self.certificate_names},
             // At its default of 20 requests a second, it takes five seconds to start its controllers.
             "controllerManager": {"extraArgs": {"kube-api-qps": 100, "kube-api-burst": 200}},
         });
+        if let Some(repository) = self.sources.dns_images(self.version.minor()) {
+            cluster["dns"] = json!({"imageRepository": repository});
+        }
         // Left unset, the first node's kind of resolver would be forced on every other.
         let mut kubelet = json!({"cgroupDriver": "systemd", "resolvConf": "/etc/resolv.conf"});
         if self.allows_cgroup_v1 {
             kubelet["failCgroupV1"] = json!(false);
+        }
+        if token.is_none() {
+            // kubeadm checks no patch, so this is where a mistyped key of the node's own is caught.
+            model::merge(&mut kubelet, &Value::Object(node.kubelet.clone()));
         }
         let documents = [
             (KubeadmKind::InitConfiguration, init),
@@ -107,7 +116,7 @@ impl ClusterConfig<'_> {
         stored
             .map(digest)
             .into_iter()
-            .chain([("sources.images".to_owned(), model::digest(self.images.prefix()))])
+            .chain([("sources.images".to_owned(), model::digest(self.sources.images.prefix()))])
             .collect()
     }
 
@@ -189,7 +198,7 @@ impl NodeConfig {
             "kubeletExtraArgs": {"node-ip": self.address, "resolv-conf": self.resolver},
             "ignorePreflightErrors": ignored,
         }});
-        if self.has_kubelet_patch {
+        if !self.kubelet.is_empty() {
             document["patches"] = json!({"directory": PATCHES});
         }
         document
@@ -224,7 +233,7 @@ mod tests {
         let config = ClusterConfig {
             cluster: inventory.cluster.as_ref().unwrap(),
             version,
-            images: "registry.example".parse().unwrap(),
+            sources: Sources::new(&inventory.sources),
             certificate_names: ["192.0.2.11".to_owned()].into(),
             allows_cgroup_v1: false,
         };
@@ -233,7 +242,7 @@ mod tests {
             address: [192, 0, 2, 11].into(),
             resolver: "/run/systemd/resolve/resolv.conf".into(),
             taints: Vec::new(),
-            has_kubelet_patch: false,
+            kubelet: Settings::new(),
             waived: [CheckName::Memory].into(),
         };
         config.for_listing_images(&node)

@@ -122,6 +122,7 @@ fn journalled(operation: Operation, cluster: &ClusterConfig, node: &NodeConfig, 
         .within(PATIENCE)
         .set("operation", operation.word())
         .set("cluster", &cluster.cluster.name)
+        .set("node", &node.name)
         .set("configuration", configuration)
         .code(template!("cluster/wipe.sh"))
         .code(template!("cluster/kubeadm.sh"))

@@ -12,14 +12,14 @@ checked_text!(
     |text| match text.parse::<IpAddr>() {
         Ok(IpAddr::V4(_)) => Ok(text.to_owned()),
         Ok(IpAddr::V6(_)) => Err(format!("`{text}` is an IPv6 address, and clusters are IPv4 only")),
+        Err(_) if text.contains([':', '@']) => {
+            Err(format!("`{text}` is more than an address: the user and the port are SSH settings of their own"))
+        }
         // A name never ends in a number, so this is a mistyped address.
         Err(_) if text.rsplit('.').next().is_some_and(|last| last.parse::<u64>().is_ok()) => {
             Err(format!("`{text}` is not an IP address: it takes four numbers from 0 to 255, without leading zeros"))
         }
         Err(_) if is_dns_name(text) => Ok(text.to_ascii_lowercase()),
-        Err(_) if text.contains([':', '@']) => {
-            Err(format!("`{text}` is more than an address: put the user and port under `ssh:`"))
-        }
         Err(_) => Err(format!("`{text}` is neither an IP address nor a DNS name")),
     }
 );

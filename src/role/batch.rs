@@ -99,7 +99,7 @@ impl Job<'_> {
     }
 
     /// Defines the function `step`.
-    fn write(&self, script: Script) -> Script {
+    pub fn write(&self, script: Script) -> Script {
         let Some((step, rendered)) = &self.step else {
             return script.code("secret=false debts=; step() {").call("settle", self.role.debts()).code("}");
         };

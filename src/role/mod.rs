@@ -14,6 +14,8 @@ mod requests;
 mod run;
 mod step;
 mod templates;
+#[cfg(test)]
+mod tests;
 mod trial;
 mod types;
 

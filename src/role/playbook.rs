@@ -284,7 +284,7 @@ fn link<'a>(
     };
     let hosts = hosts_of(giver);
     if given.kind() != need.kind() {
-        return Err(refuse(format!("as a {}, and it is given as a {}", need.kind(), given.kind()))
+        return Err(refuse(format!("as `{}`, and it is given as `{}`", need.kind(), given.kind()))
             .hint("make the two types the same"));
     }
     if hosts.len() > 1 && !need.gather {

@@ -100,7 +100,12 @@ impl From<Error> for Fault {
             error.kind(),
             UnknownFilter | UnknownTest | UnknownFunction | TooManyArguments | TemplateNotFound | OutOfFuel
         );
-        Self { message: format!("{}{detail}{place}{line}", error.kind()), is_certain }
+        let kind = if error.kind() == OutOfFuel {
+            "the template does too much work".to_owned()
+        } else {
+            error.kind().to_string()
+        };
+        Self { message: format!("{kind}{detail}{place}{line}"), is_certain }
     }
 }
 

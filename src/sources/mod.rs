@@ -61,6 +61,18 @@ impl Sources {
         }
     }
 
+    /// The folder whose signing key verifies a minor. One key signs them all, but upstream leaves
+    /// an expired copy of it beside minors that it no longer builds.
+    pub fn key_source(&self, minor: Minor) -> String {
+        let is_preset = [UPSTREAM.packages, CHINA.packages].contains(&self.packages.as_str());
+        self.packages(if is_preset { minor.max(Minor::NEWEST_KNOWN) } else { minor })
+    }
+
+    /// Where CoreDNS is, if kubeadm would look elsewhere: early 1.24 takes upstream's new registry for a flat mirror.
+    pub fn dns_images(&self, minor: Minor) -> Option<String> {
+        (self.images.prefix() == UPSTREAM.images && minor < Minor(25)).then(|| format!("{}/coredns", UPSTREAM.images))
+    }
+
     /// The list of a minor's packages. The deb and rpm repositories carry the same releases.
     pub fn package_index(&self, minor: Minor) -> String {
         format!("{}/deb/Packages", self.packages(minor))
@@ -88,6 +100,8 @@ mod tests {
         let upstream = Sources::new(&SourceSettings::default());
         assert_eq!(upstream.packages(Minor(34)), "https://pkgs.k8s.io/core:/stable:/v1.34");
         assert_eq!(upstream.images.prefix(), "registry.k8s.io");
+        assert_eq!(upstream.key_source(Minor(24)), upstream.packages(Minor::NEWEST_KNOWN));
+        assert_eq!(upstream.dns_images(Minor(24)).as_deref(), Some("registry.k8s.io/coredns"));
         let china = Sources::new(&SourceSettings { preset: Preset::China, ..SourceSettings::default() });
         assert_eq!(china.packages(Minor(30)), "https://mirrors.aliyun.com/kubernetes-new/core/stable/v1.30");
     }

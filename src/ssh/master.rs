@@ -5,6 +5,7 @@
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,10 +65,17 @@ impl Master {
         let log_file = File::options().create(true).append(true).open(&log).context("cannot make the SSH log")?;
         let _turn = login.handshakes.acquire().await;
 
+        let settings = Settings::of(login).await?;
         let mut command = ssh(login);
+        if settings.jump.is_some() {
+            let config = folder.path().join("config");
+            std::fs::write(&config, config_for_jump(login, &settings)).context("cannot write an SSH configuration")?;
+            // The last -F counts.
+            command.arg("-F").arg(config);
+        }
         command.args(["-M", "-N", "-f", "-S"]).arg(&socket).arg("-E").arg(&log).stdout(Stdio::null()).stderr(log_file);
         command.args(OPTIONS.iter().flat_map(|option| ["-o", option]));
-        command.args(["-o", &format!("StrictHostKeyChecking={}", host_key_policy(login).await?)]);
+        command.args(["-o", &format!("StrictHostKeyChecking={}", settings.host_key_policy)]);
         match &login.password {
             None => command.args(["-o", "BatchMode=yes"]),
             Some(password) => command
@@ -81,8 +89,8 @@ impl Master {
         let log = String::from_utf8_lossy(&std::fs::read(&log).context("cannot read the SSH log")?).into_owned();
         match status {
             Ok(Ok(status)) if status.success() => {}
-            Ok(_) => return Err(refusal(login, &log)),
-            Err(_) => return Err(refusal(login, &format!("{log}\nThe login timed out."))),
+            Ok(_) => return Err(refusal(login, &settings, &log)),
+            Err(_) => return Err(refusal(login, &settings, &format!("{log}\nThe login timed out."))),
         }
         if log.contains("Permanently added") {
             let key = log.lines().rev().find_map(|line| line.strip_prefix("debug1: Server host key: "));
@@ -103,18 +111,14 @@ fn ssh(login: &Login) -> Command {
     let access = &login.access;
     let mut command = Command::new("ssh");
     command.stdin(Stdio::null()).kill_on_drop(true);
-    let file_option = |name: &str, path: &std::path::Path| {
-        let escaped = path.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
-        format!("{name}=\"{escaped}\"")
-    };
     let options = [
         ("-F", access.config.as_ref().map(|path| path.to_string_lossy().into_owned())),
         ("-l", access.user.as_ref().map(ToString::to_string)),
         ("-p", access.port.map(|port| port.to_string())),
         ("-J", access.jump.as_ref().map(ToString::to_string)),
-        ("-o", access.key.as_ref().map(|path| file_option("IdentityFile", path))),
+        ("-o", access.key.as_ref().map(|path| format!("IdentityFile={}", quoted(path)))),
         ("-o", access.key.as_ref().map(|_| "IdentitiesOnly=yes".to_owned())),
-        ("-o", access.known_hosts.as_ref().map(|path| file_option("UserKnownHostsFile", path))),
+        ("-o", access.known_hosts.as_ref().map(|path| format!("UserKnownHostsFile={}", quoted(path)))),
     ];
     for (flag, value) in options {
         command.args(value.iter().flat_map(|value| [flag, value]));
@@ -122,19 +126,55 @@ fn ssh(login: &Login) -> Command {
     command
 }
 
-/// New keys are remembered and changed ones refused, unless the user's settings are stricter still.
-async fn host_key_policy(login: &Login) -> Result<&'static str> {
-    let settings = ssh(login).args(["-G", "--", &login.destination]).output().await;
-    let settings =
-        settings.map_err(|error| Problem::new("cannot run ssh").cause(error).hint("install the OpenSSH client"))?;
-    let is_strict = String::from_utf8_lossy(&settings.stdout).lines().any(|line| line == "stricthostkeychecking true");
-    Ok(if is_strict { "yes" } else { "accept-new" })
+fn quoted(path: &Path) -> String {
+    format!("\"{}\"", path.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
 }
 
-fn refusal(login: &Login, log: &str) -> Refusal {
+/// What ssh makes of the inventory and the user's configuration together.
+struct Settings {
+    host_key_policy: &'static str,
+    jump: Option<String>,
+}
+
+impl Settings {
+    async fn of(login: &Login) -> Result<Self> {
+        let output = ssh(login).args(["-G", "--", &login.destination]).output().await;
+        let output =
+            output.map_err(|error| Problem::new("cannot run ssh").cause(error).hint("install the OpenSSH client"))?;
+        if !output.status.success() {
+            return Err(
+                Problem::new("ssh does not accept its configuration").output(&String::from_utf8_lossy(&output.stderr))
+            );
+        }
+        let text = String::from_utf8_lossy(&output.stdout);
+        let setting = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
+        // New keys are remembered and changed ones refused, unless the user's settings are stricter still.
+        let host_key_policy = if setting("stricthostkeychecking") == Some("true") { "yes" } else { "accept-new" };
+        Ok(Self { host_key_policy, jump: setting("proxyjump").map(String::from) })
+    }
+}
+
+/// Options on the command line do not reach a jump host, but a configuration file does.
+fn config_for_jump(login: &Login, settings: &Settings) -> String {
+    let access = &login.access;
+    let batch = if login.password.is_some() { "no" } else { "yes" };
+    let mut config = format!("BatchMode {batch}\nConnectTimeout 10\nNumberOfPasswordPrompts 1\n");
+    config.extend(access.key.iter().map(|key| format!("IdentityFile {}\n", quoted(key))));
+    config.extend(access.known_hosts.iter().map(|file| format!("UserKnownHostsFile {}\n", quoted(file))));
+    config += &match &access.config {
+        // ssh would refuse to include a file that others may write to, such as /dev/null.
+        Some(path) => std::fs::read_to_string(path).unwrap_or_default(),
+        None => "Include ~/.ssh/config /etc/ssh/ssh_config".to_owned(),
+    };
+    // Last, so that the user's own policy for the jump host wins.
+    config + &format!("\nHost *\nStrictHostKeyChecking {}\n", settings.host_key_policy)
+}
+
+fn refusal(login: &Login, settings: &Settings, log: &str) -> Refusal {
     let is_chatter = |line: &&str| ["debug1:", "OpenSSH_", "@"].iter().any(|start| line.starts_with(start));
     let said: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty() && !is_chatter(line)).collect();
-    let problem = Problem::new(format!("cannot log in to {} over SSH", login.destination));
+    let through = settings.jump.as_ref().map(|jump| format!(", through {jump}")).unwrap_or_default();
+    let problem = Problem::new(format!("cannot log in to {} over SSH{through}", login.destination));
     let last_words = problem.clone().output(&said[said.len().saturating_sub(3)..].join("\n"));
     let has = |words: &[&str]| said.iter().any(|line| words.iter().any(|word| line.contains(word)));
 

@@ -58,10 +58,18 @@ impl Script {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::io::Write;
-    use std::process::{Command, Stdio};
+impl Script {
+    /// What this machine's `sh` prints for it.
+    pub fn output_here(&self) -> String {
+        use std::process::{Command, Stdio};
+        let mut shell = Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        std::io::Write::write_all(&mut shell.stdin.take().unwrap(), self.text.as_bytes()).unwrap();
+        String::from_utf8(shell.wait_with_output().unwrap().stdout).unwrap()
+    }
+}
 
+#[cfg(test)]
+mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -73,9 +81,7 @@ mod tests {
         #[test]
         fn any_text_survives_a_real_shell(text in r#"([^\x00]|['"\\\n$`;!]|\$\(exit\)){0,40}"#) {
             let script = Script::to("echo").set("value", &text).code(r#"printf %s "$value""#).call("printf %s", [&text]);
-            let mut shell = Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-            shell.stdin.take().unwrap().write_all(script.text.as_bytes())?;
-            prop_assert_eq!(String::from_utf8(shell.wait_with_output()?.stdout)?, text.repeat(2));
+            prop_assert_eq!(script.output_here(), text.repeat(2));
         }
     }
 }

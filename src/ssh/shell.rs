@@ -41,13 +41,15 @@ pub(super) struct Channel {
 impl Channel {
     /// Becomes root through `session`, or on this machine if there is none, and runs `opening` up to its first frame.
     pub async fn open(session: Option<Arc<Session>>, login: &Login, opening: &Script) -> Result<(Self, Frame)> {
-        let mark = random_word(26);
-        let command = become_root(&mark, login.sudo_password.is_some());
+        // Anyone on the host can read the greeting in a command line, so frames have a mark of their own.
+        let (greeting, mark) = (random_word(16), random_word(26));
+        let command = become_root(&greeting, login.sudo_password.is_some());
         let (mut input, output, remote) = spawn(session, &command).await.context("cannot start a shell")?;
         let mut output = BufReader::with_capacity(64 << 10, output);
         let greeted = async {
-            greet(&mut input, &mut output, &mark, login).await?;
-            let text = Script::to("start").set("kw_mark", &mark).text + &opening.text;
+            greet(&mut input, &mut output, &greeting, login).await?;
+            // bash reads no further than it must, so a blank line at the end would pass for data.
+            let text = Script::to("start").set("kw_mark", &mark).text + opening.text.trim_end() + "\n";
             input.write_all(text.as_bytes()).await.context("the root shell went away")?;
             Ok::<_, Problem>(
                 Frame::read(&mut output, &mark).await.with_context(|| format!("cannot {}", opening.purpose))?,

@@ -1,5 +1,5 @@
 # Runs `kubeadm init` or `join` between the two ends of a journal entry.
-# Takes: operation, cluster, configuration.
+# Takes: operation, cluster, node, configuration.
 
 begin() {
     if [ -f "$record/journal" ]; then
@@ -7,6 +7,7 @@ begin() {
         wipe_node
     fi
     note cluster "$cluster"
+    note node "$node"
     : >"$record/unproved"
     note journal "$operation"
     trap 'rm -f "$kw_dir/kubeadm.yaml"' EXIT

@@ -6,6 +6,7 @@ systemctl -q disable --now kubewright-peers.timer kubewright-peers.service 2>/de
 if [ -f "$record/cluster" ]; then
     # From here on, an interruption leaves a host that the next run knows to be half cleared.
     note journal reset
+    [ ! -f "$record/ca" ] || cp "$record/ca" "$record/former-ca"
     wipe_node
     systemctl -q disable kubelet
 
@@ -23,4 +24,4 @@ fi
 [ "$(readlink "$HOME/.kube/config")" != /etc/kubernetes/admin.conf ] || rm "$HOME/.kube/config"
 rm -rf /usr/local/lib/kubewright /etc/kubewright /etc/systemd/system/kubewright-peers.*
 systemctl daemon-reload
-rm -f "$record/peers" "$record/firewall" "$record/unproved" "$record/journal" "$record/cluster"
+rm -f "$record/peers" "$record/firewall" "$record/unproved" "$record/node" "$record/journal" "$record/cluster"

@@ -14,6 +14,10 @@ wipe_node() {
 
     # kubeadm only warns of containers that it could not remove, and they would keep their ports.
     for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks delete --force "$task" >/dev/null 2>&1 || true; done
+    if [ -s "$record/etcd-data" ] && ss -ltnp | grep -E '"(etcd|kube-apiserver)"' >&2; then
+        echo "these still run, and containerd does not know them: end them, or reboot" >&2
+        exit 1
+    fi
     [ ! -s "$record/etcd-data" ] || rm -rf "$(cat "$record/etcd-data")/member"
     rm -f "$record"/tickets/* "$record/ca" "$record/etcd-data"
 }

@@ -6,5 +6,5 @@ takes:
 
 # Each step looks first, and acts only on a difference. Templates are in templates/, and plain files in files/.
 steps:
-  - directory: /etc/NAME
-  - file: {path: /etc/NAME/greeting, template: greeting.j2, mode: "0644"}
+  - directory: /srv/NAME
+  - file: {path: /srv/NAME/greeting, template: greeting.j2, mode: "0644"}

@@ -119,9 +119,14 @@ put_in_place() {
         rm "$staged"
     else
         mv -f "$staged" "$target"
-        [ ! -e /sys/fs/selinux/enforce ] || restorecon "$target"
+        relabel "$target"
     fi
     trap - EXIT
+}
+
+# A file that was renamed keeps the SELinux label of its first name.
+relabel() {
+    [ ! -e /sys/fs/selinux/enforce ] || ! command -v restorecon >/dev/null || restorecon -R "$1"
 }
 
 # remove_file PATH: a file that we did not make is kept among the originals.

@@ -2,18 +2,17 @@ step_service() {
     reload_units
     # Mirroring a unit in the old init scripts reloads systemd twice, and changes nothing at boot.
     export SYSTEMCTL_SKIP_SYSV=1
-    status=$(systemctl show -p ActiveState -p UnitFileState "$name")
-    case $enabled:$status in
-        true:*UnitFileState=enabled* | true:*UnitFileState=static* | true:*UnitFileState=generated*) ;;
+    [ -z "$enabled" ] || case $enabled:$(systemctl is-enabled "$name" 2>/dev/null) in
+        true:enabled | true:static | true:generated | true:indirect | true:alias) ;;
         true:*) ! change "start $name at boot" || systemctl -q --no-reload enable "$name" ;;
-        false:*UnitFileState=enabled*) ! change "no longer start $name at boot" || systemctl -q --no-reload disable "$name" ;;
+        false:enabled) ! change "no longer start $name at boot" || systemctl -q --no-reload disable "$name" ;;
     esac
-    case $state:$status in
-        started:*ActiveState=active* | started:*ActiveState=reloading* | stopped:*ActiveState=inactive* | stopped:*ActiveState=failed*) ;;
+    [ -z "$state" ] || case $state:$(systemctl is-active "$name") in
+        started:active | started:reloading | stopped:inactive | stopped:failed | stopped:unknown) ;;
         started:*)
             ! change "start $name" || systemctl start "$name" || explain_unit "$name"
-            paid "restart.$name"
-            paid "reload.$name"
+            paid "restart.${name%.service}"
+            paid "reload.${name%.service}"
             ;;
         stopped:*) ! change "stop $name" || systemctl stop "$name" ;;
     esac

@@ -52,5 +52,5 @@ END
     # shellcheck disable=SC2016
     printf '%s' "$wanted" | runuser -u "$name" -- sh -ec \
         'umask 077; mkdir -p "$0"; cat >"$0/.kubewright"; mv -f "$0/.kubewright" "$0/authorized_keys"' "$old_home/.ssh"
-    [ ! -e /sys/fs/selinux/enforce ] || restorecon -R "$old_home/.ssh"
+    relabel "$old_home/.ssh"
 }

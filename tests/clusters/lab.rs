@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::cases::Ground;
 use crate::support::{Desk, KUBEWRIGHT, Ran};
 
 pub struct Lab {
@@ -31,12 +32,32 @@ impl Lab {
 
     /// Carries a change to `cluster.yaml` into the lab, without applying it.
     pub fn sync(&self) {
-        self.kubewright(&["lab", "up", "--closed", "--bare"]).exits(0);
+        self.kubewright(&["lab", "up", "--closed", "--bare", "--roles"]).exits(0);
     }
 
     pub fn append(&self, lines: &str) {
         self.write("cluster.yaml", format!("{}{lines}\n", self.read("cluster.yaml")));
         self.sync();
+    }
+
+    /// Makes these entries the inventory's only roles.
+    pub fn use_roles(&self, entries: &str) {
+        let inventory = self.read("cluster.yaml");
+        self.write("cluster.yaml", format!("{}\nroles:\n{entries}\n", inventory.split("\nroles:").next().unwrap()));
+        self.sync();
+    }
+
+    pub fn use_role(&self, name: &str, placement: &str, role: &str) {
+        self.write(&format!("roles/{name}/role.yaml"), role);
+        self.use_roles(&format!("  - {{role: {name}, {placement}}}"));
+    }
+
+    pub fn mirror(&self) -> String {
+        self.understood()["sources"]["packages"].as_str().unwrap().split('/').nth(2).unwrap().to_owned()
+    }
+
+    fn understood(&self) -> Value {
+        self.run(&["check", "-o", "json"]).exits(0).json()
     }
 
     pub fn inventory(&self) -> String {
@@ -66,7 +87,12 @@ impl Lab {
 
     #[track_caller]
     pub fn apply(&self) -> Ran {
-        self.run(&["apply", "-y"]).exits(0)
+        self.apply_with(&[])
+    }
+
+    #[track_caller]
+    pub fn apply_with(&self, options: &[&str]) -> Ran {
+        self.run(&[&["apply", "-y"], options].concat()).exits(0)
     }
 
     pub fn container(&self, host: &str) -> String {
@@ -120,6 +146,18 @@ impl Lab {
                 return ran.exits(0).stdout.trim().to_owned();
             }
             std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+}
+
+impl Ground for Lab {
+    fn run_on_it(&self, arguments: &[&str]) -> Ran {
+        self.run(arguments)
+    }
+
+    fn everywhere(&self, script: &str) {
+        for host in self.understood()["hosts"].as_array().unwrap() {
+            self.on(host["name"].as_str().unwrap(), script);
         }
     }
 }

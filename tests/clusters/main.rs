@@ -4,12 +4,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cases;
 mod judge;
 mod lab;
 mod vm;
 
+mod addons;
 mod growing;
+mod kernel;
 mod mixed;
+mod roles;
 mod single;
+mod steps;
 mod swapped;
 mod versions;

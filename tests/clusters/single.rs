@@ -129,6 +129,9 @@ fn what_cannot_change_is_refused(lab: &Lab) {
     for (from, to, refusal) in [
         ("10.244.0.0/16", "10.245.0.0/16", "`network.pods` cannot be changed"),
         ("kubernetes: '1.34'", "kubernetes: '1.35'", "never upgrades"),
+        ("  config:\n    plugins:", "  root: /data\n  config:\n    plugins:", "`root` cannot be changed"),
+        ("restrict_oom_score_adj: true", "restrict_oom_score_adj: [1]", "did not pass validation"),
+        ("cp1:", "renamed:", "joined the cluster as cp1"),
         (&*name, "other", &*format!("it belongs to the cluster {name}")),
     ] {
         lab.write("changed.yaml", inventory.replace(from, to));

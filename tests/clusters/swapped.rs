@@ -26,7 +26,9 @@ fn families_swapped_on_1_30_with_failures_along_the_way() {
     one_failure_is_one_message_and_the_rest_wait(&lab);
     no_token_is_ever_shown(&lab);
     a_broken_pod_network_fails_the_run_and_names_the_nodes(&lab);
+    a_jump_host_gets_the_inventorys_key(&lab);
     an_unreachable_worker_is_skipped_and_listed(&lab);
+    reset_takes_only_what_a_control_plane_vouches_for(&lab);
 }
 
 fn one_failure_is_one_message_and_the_rest_wait(lab: &Lab) {
@@ -75,7 +77,10 @@ fn no_token_is_ever_shown(lab: &Lab) {
 }
 
 fn a_broken_pod_network_fails_the_run_and_names_the_nodes(lab: &Lab) {
-    lab.append("  w2: 192.0.2.22");
+    lab.append("  w2: {address: 192.0.2.22, kubelet: {maxPod: 60}}");
+    lab.run(&["apply", "-y"]).exits(1).says(r#"unknown field "maxPod""#);
+    lab.edit("cluster.yaml", "maxPod:", "maxPods:");
+    lab.sync();
     // Small packets pass, so only a full-size one finds this.
     let fault = "OUTPUT -t raw -p udp --dport 8472 -m length --length 1000: -j DROP";
     lab.on("w2", &format!("iptables -A {fault}"));
@@ -103,4 +108,36 @@ fn an_unreachable_worker_is_skipped_and_listed(lab: &Lab) {
     assert_eq!(ran.errors(), 1);
     ran.says("error: w2 cannot be reached").says("skipped    w2");
     assert_eq!(lab.get("node w1")["metadata"]["labels"]["zone"], "a");
+}
+
+fn a_jump_host_gets_the_inventorys_key(lab: &Lab) {
+    lab.write(
+        "jump.yaml",
+        lab.read(&lab.inventory()).replace("  user: ops", &format!("  user: ops\n  jump: ops@{}", lab.address("cp1"))),
+    );
+    let ran = lab.kubewright(&["exec", "-f", "jump.yaml", "w1", "--", "ss -tnH sport = :22"]).exits(0);
+    ran.says(&format!(" {}:", lab.address("cp1")));
+}
+
+fn reset_takes_only_what_a_control_plane_vouches_for(lab: &Lab) {
+    let reset = |file: &str| lab.kubewright(&["reset", "-f", file, "--confirm", &lab.cluster_name()]);
+    let is_a_node = |host: &str| lab.try_on(host, "systemctl is-active kubelet").code == 0;
+    lab.append("hosts: {spare: 192.0.2.31}");
+    lab.write(
+        "stranger.yaml",
+        lab.read(&lab.inventory())
+            .replace(&lab.address("cp1"), &lab.address("spare"))
+            .split("\nhosts:")
+            .next()
+            .unwrap(),
+    );
+    reset("stranger.yaml").exits(0).says("w1 belongs to another cluster");
+    assert!(is_a_node("w1"));
+
+    lab.docker("stop", &["w2"]);
+    reset(&lab.inventory()).exits(1).says("is gone from cp1, w1.").says("error: w2 cannot be reached");
+    lab.sync();
+    assert!(is_a_node("w2"));
+    reset(&lab.inventory()).exits(0);
+    assert!(!is_a_node("w2"));
 }

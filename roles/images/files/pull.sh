@@ -1,4 +1,12 @@
 # WANTED picks this node's images from kubeadm's list.
+
+# ctr knows nothing of a proxy, mirrors or credentials that were given to containerd itself. Where
+# there are any, kubeadm and the kubelet do the pulling.
+if systemctl show -p Environment containerd | grep -qi '_proxy=' ||
+    grep -v '/etc/containerd/certs.d.$' /etc/containerd/config.toml | grep -qE '^[^#]*(registry\.(mirrors|configs)\.|config_path *= *.[/])'; then
+    exit 0
+fi
+
 present=$(ctr -n k8s.io images ls -q)
 missing=$(grep -v '^#' /var/lib/kubewright/images | grep -E "$WANTED" | grep -vxF "${present:-none}") || true
 

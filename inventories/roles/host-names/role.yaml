@@ -1,0 +1,3 @@
+description: Lets every host find every other by name, without DNS.
+steps:
+  - block: {path: /etc/hosts, template: hosts.j2}

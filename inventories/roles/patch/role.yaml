@@ -1,0 +1,3 @@
+description: Updates every package that is not held. Kubernetes' own are.
+steps:
+  - package: {everything: true}
