@@ -73,6 +73,10 @@ impl<'a> Agenda<'a> {
         self.limit.contains(&host.name)
     }
 
+    pub fn looks_at_every_host(&self) -> bool {
+        self.tasks.keys().any(|index| self.playbook.uses[*index].role.looks_at_other_hosts())
+    }
+
     pub fn hosts(&self) -> HashSet<&'a Name> {
         self.tasks.values().flatten().map(|task| &task.assignment.host.name).collect()
     }

@@ -41,8 +41,10 @@ impl<'a> Intent<'a> {
     /// Connections to the hosts that the run concerns. Control planes always do: they are locked first.
     pub fn fleet(&self, reporter: &Reporter) -> Result<Fleet<'a>> {
         let (inventory, with_roles) = (self.catalog.inventory, self.agenda.hosts());
+        let everyone = self.agenda.looks_at_every_host();
         let is_concerned = |host: &&Host| {
-            with_roles.contains(&host.name)
+            everyone
+                || with_roles.contains(&host.name)
                 || host.is_control_plane()
                 || (self.cluster.is_some() && host.kind != Kind::Other)
         };

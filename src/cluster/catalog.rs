@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::setup;
-use crate::host::{Facts, Family};
+use crate::host::{Facts, Family, Interface};
 use crate::inventory::{Host, Inventory};
 use crate::model::Minor;
 use crate::report::{Reporter, Result};
@@ -64,7 +64,8 @@ impl<'a> Catalog<'a> {
         let context = Context::new(self.inventory, &[], None);
         for (role, assignment) in first_hosts {
             for family in [Family::Debian, Family::RedHat] {
-                let mut facts = Facts::default();
+                let interface = Interface { name: "eth0".to_owned(), address: [192, 0, 2, 1].into(), mtu: 1500 };
+                let mut facts = Facts { interface: Some(interface), ..Facts::default() };
                 facts.os.family = Some(family);
                 role.try_out(&context.on(assignment.host, &facts), &assignment.values(None)?)?;
             }

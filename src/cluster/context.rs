@@ -9,7 +9,8 @@ use serde_json::json;
 use super::fleet::Machine;
 use crate::host::Facts;
 use crate::inventory::{Host, Inventory, Kind};
-use crate::model::Version;
+use crate::model::{Version, merge};
+use crate::role::names_a_secret;
 use crate::sources::Sources;
 
 /// Built once for all hosts, since each sees all the others.
@@ -56,21 +57,22 @@ impl Context {
     }
 }
 
-/// A host that this run has not read has no facts.
+/// A host that did not answer has no facts, so that a template that wants them fails, and does not leave it out.
 fn describe(host: &Host, facts: Option<&Facts>) -> Value {
     let address = facts
         .and_then(|facts| facts.interface.as_ref())
         .map_or(host.address.to_string(), |link| link.address.to_string());
-    let described = json!({
+    let mut described = json!({
         "name": host.name,
         "address": address,
         "kind": host.kind,
         "control_plane": host.is_control_plane(),
-        "family": facts.and_then(|facts| facts.os.family),
-        "groups": host.groups,
+                "groups": host.groups,
         "labels": host.labels,
-        "vars": host.vars,
-        "facts": facts,
+        "vars": host.vars.iter().filter(|(_, set)| !names_a_secret(&set.value)).collect::<BTreeMap<_, _>>(),
     });
+    if let Some(facts) = facts {
+        merge(&mut described, &json!({"family": facts.os.family, "facts": facts}));
+    }
     Serde(described).into()
 }

@@ -19,7 +19,7 @@ use crate::inventory::{Host, Kind, Phase};
 use crate::model::{Name, Version};
 use crate::network::PodNetwork;
 use crate::report::{Problem, Result};
-use crate::role::{self, Call, Change, Link, Mode, Target, Use, Values};
+use crate::role::{self, Call, Change, Doubt, Link, Mode, Target, Use, Values};
 
 /// A role on a host: an index into the playbook, and a name.
 type Key<'a> = (usize, &'a Name);
@@ -32,6 +32,7 @@ pub struct Pass<'a> {
     taken: HashMap<Key<'a>, Values>,
     /// Kept from phase to phase.
     given: RefCell<HashMap<Key<'a>, Result<Values, Blocker>>>,
+    doubts: RefCell<HashMap<Name, Doubt>>,
 }
 
 /// What one phase changed, or would, on each host.
@@ -66,7 +67,7 @@ impl<'a> Pass<'a> {
         let taken = tasks
             .map(|(index, each)| Ok(((index, &each.host.name), each.values(Some(&fleet.secrets))?)))
             .collect::<Result<_>>()?;
-        Ok(Self { fleet, agenda, mode, taken, given: RefCell::default() })
+        Ok(Self { fleet, agenda, mode, taken, given: RefCell::default(), doubts: RefCell::default() })
     }
 
     pub fn has_work_in(&self, phase: Phase) -> bool {
@@ -225,20 +226,27 @@ impl<'s, 'a> PhaseRun<'s, 'a> {
             return Err(Problem::new("it acts on the cluster, which does not exist yet")
                 .hint("run `apply` without --role or --limit first"));
         }
+        let mut doubt = self.pass.doubts.borrow().get(name).cloned().unwrap_or_default();
+        if (self.scene.is_waiting)(name) {
+            doubt.about_captures = true;
+            doubt.about_everything |= machine.host.kind != Kind::Other && !machine.is_a_node();
+        }
         let has_changes = |name: &Name| {
             (self.scene.is_waiting)(name) || self.changes.borrow().get(name).is_some_and(|changes| !changes.is_empty())
         };
         let givers = each.links.iter().flat_map(|link| &link.hosts).map(|host| &host.name);
+        doubt.excuses_failure |= givers.chain([name]).chain(live.map(|live| live.api.host())).any(has_changes);
         let target = Target {
             connection: machine.connection,
             family: machine.facts.os.family,
             control_plane: live.map(|live| live.api.connection()),
             folder: &inventory.folder,
             context: self.context.on(machine.host, &machine.facts),
-            is_waiting: mode == Mode::Plan
-                && givers.chain([name]).chain(live.map(|live| live.api.host())).any(has_changes),
+            doubt,
         };
-        role::run(&target, &[Call { role: &each.role, values }], mode).await
+        let outcome = role::run(&target, &[Call { role: &each.role, values }], mode).await?;
+        self.pass.doubts.borrow_mut().insert(name.clone(), outcome.doubt.clone());
+        Ok(outcome)
     }
 
     /// In a plan, `None` if a giver cannot tell yet.

@@ -51,7 +51,7 @@ impl Setup<'_> {
             control_plane: None,
             folder: self.folder,
             context,
-            is_waiting: false,
+            doubt: Default::default(),
         };
         let outcome = role::run(&target, &self.calls, mode).await;
         connection.reporter().idle(member.name());

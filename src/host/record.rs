@@ -8,6 +8,7 @@
 //! | `journal` | `init`, `join` or `reset`, from just before that starts until it has succeeded |
 //! | `unproved` | present from a change until the proof that follows it |
 //! | `made`, `originals/` | the paths that we created, and copies of the files that we replaced |
+//! | `secret-paths` | the files that we wrote a secret to, whose old lines no plan shows |
 //! | `pending/` | restarts and reloads that are owed |
 //! | `tickets/` | the ids of join tokens that may still exist |
 //! | `downloads/`, `upload.*` | the digests of what was downloaded; roles' files on their way to their place |

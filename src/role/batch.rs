@@ -1,5 +1,6 @@
 //! Consecutive steps as one script, and what the host says about them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -16,8 +17,9 @@ const SILENCE: Duration = Duration::from_secs(3600);
 
 pub struct Job<'a> {
     pub role: &'a Role,
-    /// Without a step, the job pays the restarts that the role's steps owe.
     pub step: Option<(&'a Step, Rendered)>,
+    /// Without a step, the job pays those of these that are owed.
+    pub debts: BTreeSet<&'a str>,
 }
 
 /// What became of one job.
@@ -75,7 +77,11 @@ fn script(jobs: &[Job], family: Option<Family>, mode: Mode, nonce: &str) -> Scri
         .code("exit 0")
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn settling(role: &'a Role, debts: BTreeSet<&'a str>) -> Self {
+        Self { role, step: None, debts }
+    }
+
     pub fn is_for_control_plane(&self) -> bool {
         self.step.as_ref().is_some_and(|(step, _)| step.kind.on_control_plane)
     }
@@ -101,7 +107,7 @@ impl Job<'_> {
     /// Defines the function `step`.
     pub fn write(&self, script: Script) -> Script {
         let Some((step, rendered)) = &self.step else {
-            return script.code("secret=false debts=; step() {").call("settle", self.role.debts()).code("}");
+            return script.code("secret=false debts=; step() {").call("settle", &self.debts).code("}");
         };
         let script = script.set("secret", step.is_secret).code("step() {").set("debts", step.debts.join(" "));
         let script = script

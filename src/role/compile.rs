@@ -26,6 +26,8 @@ type Result<T> = std::result::Result<T, Mistake>;
 pub struct Scope<'a> {
     /// Each name, and whether it is secret.
     names: BTreeMap<String, bool>,
+    /// The path and marker of each block so far.
+    blocks: BTreeSet<[Option<String>; 2]>,
     interface: &'a Interface,
     templates: &'a mut Templates,
     folder: &'a Folder,
@@ -41,7 +43,7 @@ impl<'a> Scope<'a> {
         let mut names: BTreeMap<_, _> = context.map(|name| (name.to_owned(), false)).collect();
         names.extend(templates.globals().map(|name| (name.to_owned(), false)));
         names.extend(interface.inputs().map(|(name, kind)| (name.value.clone(), kind.is_secret())));
-        Self { names, interface, templates, folder }
+        Self { names, blocks: BTreeSet::new(), interface, templates, folder }
     }
 
     pub fn compile(&mut self, At { line, value: written }: At<WrittenStep>) -> Result<Step> {
@@ -80,17 +82,25 @@ impl<'a> Scope<'a> {
     fn modify(&mut self, step: &mut Step, key: &At<String>, value: &Loose) -> Result<()> {
         let (line, fault) = (key.line, |fault: Fault| key.mistake(fault.message));
         let text = || value.text().ok_or_else(|| key.mistake(format!("`{}` must be text", key.value)));
+        let texts = || match value {
+            Loose::List(items) => items.iter().map(Loose::text).collect::<Option<Vec<_>>>().ok_or_else(|| {
+                key.mistake(format!("each item of `{}` must be text", key.value))
+                    .hint("put quotes around one that holds `: `")
+            }),
+            _ => text().map(|only| vec![only]),
+        };
         match key.as_str() {
             "name" => step.name = Some(text()?.to_owned()),
             "id" if is_identifier(text()?) => step.id = Some(text()?.to_owned()),
             "id" => return Err(key.mistake("an `id` is made of letters, digits and `_`")),
             "when" => {
                 // A list means all of its tests, and braces are allowed, as Ansible users write them.
-                let tests = if let Loose::List(tests) = value {
-                    tests.iter().filter_map(Loose::text).collect()
-                } else {
-                    vec![text()?]
-                };
+                let tests = texts()?;
+                if tests.iter().any(|test| {
+                    test.contains("family") && ["RedHat", "Debian"].iter().any(|ansibles| test.contains(ansibles))
+                }) {
+                    return Err(key.mistake("a family is `debian` or `redhat`, in lower case"));
+                }
                 let tests: Vec<_> =
                     tests.into_iter().map(|test| format!("({})", lone_expression(test).unwrap_or(test))).collect();
                 let test = self.templates.expression(&tests.join(" and ")).map_err(fault)?;
@@ -111,11 +121,7 @@ impl<'a> Scope<'a> {
                 return Err(key.mistake(format!("a `{}` step restarts no unit", step.kind.name)));
             }
             verb => {
-                for unit in if let Loose::List(units) = value {
-                    units.iter().filter_map(Loose::text).collect()
-                } else {
-                    vec![text()?]
-                } {
+                for unit in texts()? {
                     let unit = Form::Word
                         .check_text(unit)
                         .map_err(|wanted| key.mistake(format!("`{verb}` takes {wanted}, as it is")))?;
@@ -160,6 +166,13 @@ impl<'a> Scope<'a> {
         if field.form == Form::Shell && self.looks_rendered(written.text().unwrap_or_default()) {
             let mistake = written.mistake(format!("`{}` is shell, and is never rendered", field.key));
             return Err(mistake.hint(r#"pass the value with `env: {NAME: "{{ value }}"}`, and use "$NAME""#));
+        }
+        if field.key == "match"
+            && written.text().is_some_and(|pattern| pattern.contains(r"\d") || pattern.contains("(?"))
+        {
+            return Err(written
+                .mistake(r"`match` is a POSIX expression, which has no `\d` or `(?`")
+                .hint("write [0-9] for a digit"));
         }
         if value.variables().is_empty() {
             let constant = value.evaluate(self.templates, &minijinja::context! {}).map_err(fault)?;
@@ -218,6 +231,13 @@ impl<'a> Scope<'a> {
     fn declare(&mut self, step: &mut Step, written: &[(Field, At<Loose>)]) -> Result<()> {
         let text = |key: &str| written.iter().find(|(field, _)| field.key == key).and_then(|(_, value)| value.text());
         let mut declared = step.id.iter().map(|id| (format!("changed.{id}"), false)).collect::<Vec<_>>();
+        if step.kind.name == "block" && step.when.is_none() && step.for_each.is_none() {
+            let place = ["path", "marker"].map(|key| text(key).map(String::from));
+            if !self.blocks.insert(place) {
+                return Err(Mistake::at(step.line, "this block would replace an earlier one in the same file")
+                    .hint("give it a `marker` of its own"));
+            }
+        }
         if let Some(name) = text("name").filter(|_| step.kind.name == "capture") {
             let name = At { line: step.line, value: name.to_owned() };
             check_name(&name)?;
@@ -232,7 +252,7 @@ impl<'a> Scope<'a> {
             if own.zip(given).is_some_and(|(own, given)| own != given.base) {
                 return Err(name.mistake(format!("`{}` has another type under `gives`", name.value)));
             }
-            let kind = given.unwrap_or(Type { base: own.unwrap_or(Base::String), of: None });
+            let kind = given.unwrap_or(Type::plain(own.unwrap_or(Base::String)));
             if step.is_secret && given.is_some_and(|given| !given.is_secret()) {
                 return Err(name.mistake(format!(
                     "`{}` is made from a secret, so it must be given as `type: secret`",

@@ -32,13 +32,15 @@ macro_rules! typed {
             #[serde(default)]
             of: Option<Base>,
             #[serde(default)]
+            secret: bool,
+            #[serde(default)]
             pub description: String,
             $($(#[$meta])* pub $field: $type),*
         }
 
         impl $name {
             pub fn kind(&self) -> Type {
-                Type { base: self.base, of: self.of }
+                Type { base: self.base, of: self.of, holds_secrets: self.secret }
             }
         }
     };
@@ -70,9 +72,8 @@ typed!(Given {});
 impl Interface {
     /// The names that templates may use, each with its type.
     pub(super) fn inputs(&self) -> impl Iterator<Item = (&At<String>, Type)> {
-        let gathered = |need: &Need| if need.kind().is_secret() { Some(Base::Secret) } else { None };
-        let needed =
-            move |need: &Need| if need.gather { Type { base: Base::Map, of: gathered(need) } } else { need.kind() };
+        let gathered = |need: &Need| Type { holds_secrets: need.kind().is_secret(), ..Type::plain(Base::Map) };
+        let needed = move |need: &Need| if need.gather { gathered(need) } else { need.kind() };
         self.takes
             .iter()
             .map(|(name, taken)| (name, taken.kind()))
@@ -84,8 +85,8 @@ impl Interface {
         let gives = self.gives.iter().map(|(name, given)| (name, given.kind()));
         for (name, kind) in self.takes.iter().map(|(name, taken)| (name, taken.kind())).chain(needs).chain(gives) {
             check_name(name)?;
-            if kind.of.is_some() && !matches!(kind.base, Base::List | Base::Map) {
-                return Err(name.mistake("only a list or a map has `of`"));
+            if (kind.of.is_some() || kind.holds_secrets) && !matches!(kind.base, Base::List | Base::Map) {
+                return Err(name.mistake("only a list or a map has `of` or `secret`"));
             }
         }
         if let Some(name) = self.needs.keys().find(|name| self.takes.contains_key(*name)) {

@@ -78,12 +78,12 @@ pub static KINDS: &[Kind] = &[
     kind!("directory", [PATH, MODE, OWNER, GROUP, STATE, flag("force", false)]),
     kind!("link", [PATH, Field::required_if_present("to", Line), STATE]),
     kind!("line", [
-        PATH, Field::required_if_present("line", Line).or_secret(), optional("match", Line), flag("create", true),
+        PATH, Field::required_if_present("line", Line).or_secret(), optional("match", Line), flag("create", false),
         MODE, OWNER, GROUP, VALIDATE, STATE,
     ], one_of: &["line", "match"]),
     kind!("block", [
         PATH, Field::required_if_present("content", Text).or_secret(), TEMPLATE, optional("marker", Word),
-        Field::or("comment", Line, "#"), flag("create", true), MODE, OWNER, GROUP, VALIDATE, STATE,
+        Field::or("comment", Line, "#"), flag("create", false), MODE, OWNER, GROUP, VALIDATE, STATE,
     ]),
     kind!("package", [
         optional("name", Words), optional("debian", Words), optional("redhat", Words), optional("hold", Words),
@@ -106,7 +106,7 @@ pub static KINDS: &[Kind] = &[
     ], is_opaque: true),
     kind!("download", [
         required("url", Url), PATH, CHECKSUM, flag("unpack", false), Field::or("strip", Number, "0"), optional("only", Line),
-        MODE, OWNER, GROUP, timeout("1500"),
+        optional("creates", Path), MODE, OWNER, GROUP, timeout("1500"),
     ], is_opaque: true),
     kind!("fetch", [PATH, optional("to", LocalPath)]),
     kind!("command", [

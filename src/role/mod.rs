@@ -26,8 +26,8 @@ use serde::{Deserialize, Serialize};
 pub use interface::{Given, Interface, Need, Parameter};
 pub use library::Library;
 pub use playbook::{Argument, Assignment, Link, Playbook, Use};
-pub use run::{Call, Mode, Target, run};
-pub use types::Type;
+pub use run::{Call, Doubt, Mode, Target, run};
+pub use types::{Type, names_a_secret};
 
 use crate::inventory::yaml::{At, Document};
 use crate::report::Result;
@@ -91,6 +91,11 @@ impl Role {
         self.steps.iter().any(|step| step.kind.on_control_plane)
     }
 
+    /// Whether its templates may want the facts of hosts that it does not run on.
+    pub fn looks_at_other_hosts(&self) -> bool {
+        self.steps.iter().flat_map(Step::inputs).any(|name| name == "hosts")
+    }
+
     pub fn may_restart(&self) -> bool {
         self.steps.iter().any(Step::restarts)
     }
@@ -129,4 +134,6 @@ pub struct Outcome {
     pub changes: Vec<Change>,
     /// What the last of the roles took, needed and captured.
     pub values: Values,
+    /// In a plan: what is in doubt for whatever runs next on the host.
+    pub doubt: Doubt,
 }

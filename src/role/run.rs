@@ -35,8 +35,20 @@ pub struct Target<'a> {
     pub folder: &'a Path,
     /// What every template sees.
     pub context: Value,
-    /// In a plan: whether changes that come before these roles have yet to be made.
-    pub is_waiting: bool,
+    /// In a plan: what is in doubt before these roles run.
+    pub doubt: Doubt,
+}
+
+/// What the changes that a plan has found, and not made, may do to later steps on the same host.
+#[derive(Debug, Clone, Default)]
+pub struct Doubt {
+    /// A step that fails may only be waiting for them.
+    pub excuses_failure: bool,
+    /// What a capture prints may change.
+    pub about_captures: bool,
+    /// Any step may have more to do.
+    pub about_everything: bool,
+    paths: BTreeSet<String>,
 }
 
 /// A role, with what it takes and needs.
@@ -53,8 +65,8 @@ pub async fn run(target: &Target<'_>, calls: &[Call<'_>], mode: Mode) -> Result<
         nonce: random_word(12),
         queue: VecDeque::new(),
         role: None,
-        outcome: Outcome::default(),
-        doubt: Doubt::default(),
+        outcome: Outcome { doubt: target.doubt.clone(), ..Outcome::default() },
+        doubter: calls.first().map_or("", |call| &call.role.name),
     };
     for Call { role, values } in calls {
         // The queue may hold earlier roles' steps, but none whose value is still wanted.
@@ -64,7 +76,7 @@ pub async fn run(target: &Target<'_>, calls: &[Call<'_>], mode: Mode) -> Result<
             run.add(role, step).await?;
         }
         if mode != Mode::Give {
-            run.queue.push_back(Job { role, step: None });
+            run.queue.push_back(Job::settling(role, role.debts()));
         }
     }
     run.flush().await?;
@@ -80,16 +92,8 @@ struct Run<'a> {
     /// The role that `outcome.values` belong to.
     role: Option<&'a Role>,
     outcome: Outcome,
-    doubt: Doubt<'a>,
-}
-
-/// In a plan: what the changes that one role has found so far may do to its later steps.
-#[derive(Default)]
-struct Doubt<'a> {
-    role: &'a str,
-    has_changes: bool,
-    about_everything: bool,
-    paths: BTreeSet<String>,
+    /// The role that `outcome.doubt` has last heard from.
+    doubter: &'a str,
 }
 
 impl<'a> Run<'a> {
@@ -114,7 +118,19 @@ impl<'a> Run<'a> {
         let rounds = step
             .render(&role.templates, &self.context_for(step))
             .map_err(|wrong| role.document.explain(wrong.into()).at_run_time())?;
-        self.queue.extend(rounds.into_iter().map(|rendered| Job { role, step: Some((step, rendered)) }));
+        for rendered in rounds {
+            // What follows a `wait`, or the start of a service, counts on the new configuration.
+            let started = (step.kind.name == "service" && rendered.get("state") == "started")
+                .then(|| rendered.get("name").to_owned());
+            let is_due = |debt: &&str| {
+                debt.split_once('.').map(|(_, unit)| unit)
+                    == started.as_deref().map(|name| name.trim_end_matches(".service"))
+            };
+            let due: BTreeSet<_> = role.debts().into_iter().filter(is_due).collect();
+            self.queue.extend((step.kind.name == "wait").then(|| Job::settling(role, role.debts())));
+            self.queue.push_back(Job { role, step: Some((step, rendered)), debts: BTreeSet::new() });
+            self.queue.extend((!due.is_empty()).then(|| Job::settling(role, due)));
+        }
         Ok(())
     }
 
@@ -169,19 +185,17 @@ impl<'a> Run<'a> {
 
     fn record(&mut self, job: &Job<'a>, report: Report) -> Result<()> {
         let (role, is_plan) = (job.role, self.mode == Mode::Plan);
-        if self.doubt.role != role.name {
-            self.doubt = Doubt { role: &role.name, ..Doubt::default() };
-        }
-        let anything_waits = is_plan && (self.target.is_waiting || !self.outcome.changes.is_empty());
+        self.turn_to(role);
+        let anything_waits = is_plan && self.outcome.doubt.excuses_failure;
         let has_changed = !report.changes.is_empty();
         self.outcome.changes.extend(report.changes);
         let Some((step, rendered)) = &job.step else { return report.failure.map_or(Ok(()), Err) };
 
         let path = rendered.get("path");
-        let may_differ =
-            self.doubt.about_everything || self.doubt.paths.iter().any(|changed| Path::new(path).starts_with(changed));
-        let is_stale =
-            is_plan && if step.capture.is_some() { self.doubt.has_changes } else { may_differ && !has_changed };
+        let may_differ = self.outcome.doubt.about_everything
+            || self.outcome.doubt.paths.iter().any(|changed| Path::new(path).starts_with(changed));
+        let is_stale = is_plan
+            && if step.capture.is_some() { self.outcome.doubt.about_captures } else { may_differ && !has_changed };
         match report.failure {
             Some(failure) if !anything_waits => return Err(failure),
             Some(_) => self.not_yet_known(role, step, job.title()),
@@ -199,11 +213,10 @@ impl<'a> Run<'a> {
             }
         }
         if has_changed {
-            self.doubt.has_changes = true;
-            self.doubt.about_everything |= step.kind.is_opaque;
+            self.doubt_after(step);
             // Making a directory, or setting its mode, leaves what is in it as it is.
             if !path.is_empty() && (step.kind.name != "directory" || rendered.get("state") == "absent") {
-                self.doubt.paths.insert(path.to_owned());
+                self.outcome.doubt.paths.insert(path.to_owned());
             }
         }
         Ok(())
@@ -219,11 +232,21 @@ impl<'a> Run<'a> {
                 certain: false,
                 disruptive: step.restarts(),
             });
-            if self.doubt.role != role.name {
-                self.doubt = Doubt { role: &role.name, ..Doubt::default() };
-            }
-            self.doubt.has_changes = true;
-            self.doubt.about_everything |= step.kind.is_opaque;
+            self.turn_to(role);
+            self.doubt_after(step);
+        }
+    }
+
+    fn doubt_after(&mut self, step: &Step) {
+        let doubt = &mut self.outcome.doubt;
+        (doubt.excuses_failure, doubt.about_captures) = (true, true);
+        doubt.about_everything |= step.kind.is_opaque;
+    }
+
+    /// Roles that are run in one go, as those that set a node up are, keep out of each other's way.
+    fn turn_to(&mut self, role: &'a Role) {
+        if std::mem::replace(&mut self.doubter, &role.name) != role.name {
+            self.outcome.doubt = Doubt { excuses_failure: self.outcome.doubt.excuses_failure, ..Doubt::default() };
         }
     }
 

@@ -57,7 +57,7 @@ fn through_the_shell(role: &Role, field: &Field, text: &str) -> Result<String, S
     // The step's own function gives way to one that prints the value.
     let script = Script::to("echo").set("kw_function", step.kind.function).set("kw_source", source);
     let script = script.code(r#"eval "$kw_function() { environment; printf %s \"\$$kw_source\"; }""#);
-    Ok(Job { role, step: Some((step, rendered)) }.write(script).code("step").output_here())
+    Ok(Job { role, step: Some((step, rendered)), debts: Default::default() }.write(script).code("step").output_here())
 }
 
 proptest! {

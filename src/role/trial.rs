@@ -4,13 +4,13 @@ use minijinja::Value;
 use minijinja::value::merge_maps;
 
 use super::filters::from_data;
-use super::step::Step;
+use super::step::{Step, input_of};
 use super::{Role, Values};
 use crate::inventory::yaml::Mistake;
 use crate::report::Result;
 
 /// Their attributes are the same on every host.
-const FIXED_SHAPES: [&str; 4] = ["host", "facts", "facts.os", "cluster"];
+const FIXED_SHAPES: [&str; 6] = ["host", "hosts", "facts", "facts.os", "facts.interface", "cluster"];
 
 impl Role {
     /// Renders every step with `taken`, and with made-up facts, needs and captures.
@@ -48,7 +48,14 @@ impl Role {
         let is_taken = |name: &str| {
             self.interface.takes.iter().any(|(taken, parameter)| taken.value == name && !parameter.kind().is_secret())
         };
-        let is_real = step.inputs().all(|name| name == "item" || is_taken(name));
+        let is_from_the_inventory = |path: &str| {
+            let is_a_fact = path == "host"
+                || ["host.facts", "host.family", "host.address", "cluster.version"]
+                    .iter()
+                    .any(|start| path.starts_with(start));
+            !is_a_fact && ["item", "groups", "cluster", "host"].contains(&input_of(path))
+        };
+        let is_real = step.variables.iter().all(|path| is_from_the_inventory(path) || is_taken(input_of(path)));
         let as_it_stands =
             step.render(&self.templates, context).map(drop).err().filter(|wrong| is_real || wrong.fault.is_certain);
         // `when` and an empty loop must not hide a mistake.

@@ -29,23 +29,34 @@ pub struct Type {
     pub base: Base,
     /// For a list or a map, what it holds. Without this it holds anything.
     pub of: Option<Base>,
+    /// For a list or a map of anything: whether there are secrets in it, which makes all of it secret.
+    pub holds_secrets: bool,
 }
 
 /// What makes a secret of what stands for it.
 pub type Unlock<'a> = &'a mut dyn FnMut(&Loose) -> Result<String, String>;
 
 impl Type {
+    pub fn plain(base: Base) -> Self {
+        Self { base, of: None, holds_secrets: false }
+    }
+
     pub fn is_secret(self) -> bool {
-        self.base == Base::Secret || self.of == Some(Base::Secret)
+        self.holds_secrets || self.base == Base::Secret || self.of == Some(Base::Secret)
     }
 
     /// `value` as this type, or what it should have been. The value is never repeated: it may be secret.
     pub fn accept(self, value: &Loose, unlock: Unlock) -> Result<Value, String> {
         let wrong = || format!("expected {}", self.described());
         let mut item = |item: &Loose| match self.of {
-            Some(base) => Self { base, of: None }
-                .accept(item, unlock)
-                .map_err(|why| if base == Base::Secret { why } else { wrong() }),
+            Some(base @ (Base::List | Base::Map | Base::Secret)) => {
+                Self { base, of: None, ..self }.accept(item, unlock)
+            }
+            Some(base) => Self::plain(base).accept(item, unlock).map_err(|_| wrong()),
+            None if self.holds_secrets => unlocked(item, unlock),
+            None if names_a_secret(item) => {
+                Err("it holds a secret, so the role must take it with `secret: true`".to_owned())
+            }
             None => Ok(item.json()),
         };
         match (self.base, value) {
@@ -126,6 +137,30 @@ fn scalar(base: Base, text: &str) -> Option<Value> {
     }
 }
 
+/// `value`, with each secret in it in the place of where it comes from.
+fn unlocked(value: &Loose, unlock: Unlock) -> Result<Value, String> {
+    match value {
+        _ if secret_source(value).is_ok() => unlock(value).map(Value::String),
+        Loose::List(items) => items.iter().map(|item| unlocked(item, unlock)).collect(),
+        Loose::Mapping(entries) => entries
+            .iter()
+            .map(|(key, inner)| Ok((key.value.clone(), unlocked(inner, unlock)?)))
+            .collect::<Result<_, _>>()
+            .map(Value::Object),
+        _ => Ok(value.json()),
+    }
+}
+
+/// Whether there is an `{env: NAME}` in it. `{env: prod}`, `{file: …}` and `{command: …}` may well be data.
+pub fn names_a_secret(value: &Loose) -> bool {
+    match (secret_source(value), value) {
+        (Ok(SecretSource::Env(name)), _) => name == name.to_uppercase(),
+        (_, Loose::List(items)) => items.iter().any(names_a_secret),
+        (_, Loose::Mapping(entries)) => entries.values().any(names_a_secret),
+        _ => false,
+    }
+}
+
 /// Where a secret comes from, as an inventory or a default says it.
 pub fn secret_source(value: &Loose) -> Result<SecretSource, String> {
     let only = match value {
@@ -140,6 +175,7 @@ pub fn secret_source(value: &Loose) -> Result<SecretSource, String> {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if self.holds_secrets { "secret " } else { "" })?;
         self.base.serialize(&mut *f)?;
         self.of.iter().try_for_each(|of| f.write_str(" of ").and_then(|()| of.serialize(&mut *f)))
     }
@@ -153,7 +189,8 @@ mod tests {
 
     fn accept(base: Base, of: Option<Base>, yaml: &str) -> Result<Value, String> {
         let value: Loose = Document::new("", yaml).read().unwrap();
-        Type { base, of }.accept(&value, &mut |value| secret_source(value).map(|source| format!("{source:?}")))
+        Type { of, ..Type::plain(base) }
+            .accept(&value, &mut |value| secret_source(value).map(|source| format!("{source:?}")))
     }
 
     #[test]
@@ -179,11 +216,22 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_inside_a_map_is_fetched_or_refused_but_never_taken_for_data() {
+        let yaml = "{user: app, labels: {a: b}, password: {env: DB_PASSWORD}}";
+        assert!(accept(Base::Map, None, yaml).unwrap_err().contains("`secret: true`"));
+
+        let (value, holder) =
+            (Document::new("", yaml).read().unwrap(), Type { holds_secrets: true, ..Type::plain(Base::Map) });
+        let fetched = holder.accept(&value, &mut |_| Ok("hunter2".to_owned()));
+        assert_eq!(fetched, Ok(json!({"user": "app", "labels": {"a": "b"}, "password": "hunter2"})));
+    }
+
+    #[test]
     fn output_becomes_lists_and_maps() {
-        let list = Type { base: Base::List, of: Some(Base::Int) };
+        let list = Type { of: Some(Base::Int), ..Type::plain(Base::List) };
         assert_eq!(list.parse("1\n2\n"), Ok(json!([1, 2])));
         assert_eq!(list.parse("[1, 2]\n"), Ok(json!([1, 2])));
         assert_eq!(list.parse(""), Ok(json!([])));
-        assert_eq!(Type { base: Base::Map, of: None }.parse(r#"{"a": [1]}"#), Ok(json!({"a": [1]})));
+        assert_eq!(Type::plain(Base::Map).parse(r#"{"a": [1]}"#), Ok(json!({"a": [1]})));
     }
 }

@@ -24,7 +24,12 @@ download_file() {
 }
 
 download_archive() {
-    if [ -s "$receipt" ] && (cd "$path" && sha256sum --check --status "$receipt") 2>/dev/null; then return 0; fi
+    new_mode=$mode new_owner=$owner new_group=$group
+    if [ -s "$receipt" ] && is_intact; then
+        look_at "$path"
+        set_attributes "$path"
+        return 0
+    fi
     change "unpack $url into $path" || return 0
     mkdir -p "$record/downloads"
     work=$(mktemp -d -p "$record")
@@ -37,6 +42,16 @@ download_archive() {
     (cd "$work/tree" && find . -type f -exec sha256sum {} +) >"$work/receipt"
     [ -s "$work/receipt" ] || fail "nothing is left of the archive after \`strip\` and \`only\`"
     mkdir -p "$path"
+    # What the archive is about to replace is kept, unless an earlier unpacking brought it.
+    (cd "$work/tree" && find . ! -type d) | while IFS= read -r member; do
+        [ ! -f "$path/$member" ] || grep -rqF "$(digest_of "$path/$member")" "$record/downloads" || remember "$path/${member#./}"
+    done
     tar -cf - -C "$work/tree" . | tar -xf - -C "$path" --no-overwrite-dir --keep-directory-symlink
+    own "$path"
     mv "$work/receipt" "$receipt"
+}
+
+# With `creates`, later steps are free to change what was unpacked.
+is_intact() {
+    if [ -n "$creates" ]; then [ -e "$creates" ]; else (cd "$path" && sha256sum --check --status "$receipt") 2>/dev/null; fi
 }

@@ -57,14 +57,17 @@ paid() {
 change() {
     send change "$1"
     ! $acting || open_record || exit
-    for debt in $debts; do owe "$debt"; done
+    for debt in $debts; do
+        owed "$debt" || new_debts="$new_debts $debt"
+        owe "$debt"
+    done
     $acting
 }
 
 # run_step NUMBER: runs the function `step`. A plan goes on after a failure, which may only mean
 # that an earlier change has yet to be made.
 run_step() {
-    number=$1
+    number=$1 new_debts=
     frame step "$1"
     (
         set -e
@@ -82,7 +85,7 @@ reload_units() {
     paid daemon-reload
 }
 
-# settle DEBT...: ends a role by paying what its steps owe. A unit that is not running needs nothing.
+# settle DEBT...: pays those that are owed. A unit that is not running needs nothing.
 settle() {
     reload_units
     for owing; do
@@ -96,8 +99,8 @@ settle() {
                 echo begun >"$record/pending/$owing"
                 systemctl "$verb" "$unit" || explain_unit "$unit"
             fi
-        elif ! $acting && systemctl show -p LoadState "$unit" | grep -q not-found; then
-            send unsure "$verb $unit"
+        elif systemctl show -p LoadState "$unit" | grep -q not-found; then
+            if $acting; then send warning "there is no unit $unit to $verb"; else send unsure "$verb $unit"; fi
         fi
         paid "$owing"
     done

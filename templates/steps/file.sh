@@ -15,7 +15,7 @@ step_file() {
 # A large or binary file is sent only if the host's differs.
 copy_upload() {
     aim "$path" "$mode" "$owner" "$group"
-    verb=create
+    verb=create attributes=
     if [ -e "$target" ]; then
         verb=update
         look_at "$target"
@@ -23,9 +23,10 @@ copy_upload() {
             set_attributes "$target"
             return 0
         fi
+        describe_attributes
     fi
     ! $acting || await_upload "$digest"
-    change "$verb $path" || return 0
+    change "$verb $path$attributes" || return 0
     stage
     trap 'rm -f "$staged" "$uploaded"' EXIT
     cat "$uploaded" >"$staged"

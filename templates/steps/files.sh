@@ -38,17 +38,30 @@ write_file() {
             set_attributes "$target"
             return 0
         fi
-        # What only its owner may read is not for a terminal or a log.
-        if ! $acting && ! $secret && [ $((0$old_mode & 4)) = 4 ] && [ "$old_size" -lt 262144 ]; then
+        if ! $acting && ! $secret && [ "$old_size" -lt 262144 ] && ! may_hold_a_secret; then
             read_file "$target"
             send old "$text"
             send new "$2"
         fi
-        change "update $1" || return 0
+        describe_attributes
+        change "update $1$attributes" || return 0
     fi
     stage
     printf '%s' "$2" >"$staged"
     put_in_place
+}
+
+# What only its owner may read, or what we once wrote a secret to, is not for a terminal or a log.
+may_hold_a_secret() {
+    [ $((0$old_mode & 4)) = 0 ] || grep -qsxF -- "$target" "$record/secret-paths"
+}
+
+# After look_at, sets $attributes to what else an update changes.
+describe_attributes() {
+    attributes=
+    case $new_owner in '' | "$old_owner" | "$old_uid") ;; *) attributes=", giving it to $new_owner" ;; esac
+    case $new_group in '' | "$old_group" | "$old_gid") ;; *) attributes="$attributes, with the group $new_group" ;; esac
+    [ $((0${new_mode:-$old_mode})) = $((0$old_mode)) ] || attributes="$attributes, with the mode $new_mode"
 }
 
 # edit_file TEXT: for a step that has read $path into $text, and worked out what it should hold.
@@ -59,6 +72,8 @@ edit_file() {
     elif [ ! -e "$path" ] || { [ -z "$mode$owner$group" ] && ! $secret; }; then
         return 0
     fi
+    # A file that is already closed to strangers stays open to its own group.
+    if $secret && [ -z "$mode" ] && [ -e "$path" ] && look_at "$path" && [ $((0$old_mode & 4)) = 0 ]; then mode=$old_mode; fi
     write_file "$path" "$1" "$mode" "$owner" "$group"
 }
 
@@ -69,7 +84,7 @@ read_to_edit() {
         [ -f "$path" ] || fail "$path exists, and is not a regular file"
         read_file "$path"
     elif [ "$state" = present ] && ! $create; then
-        fail "$path does not exist"
+        fail "$path does not exist; \`create: true\` makes it"
     fi
     case $text in '' | *"$nl") lines=$text ;; *) lines=$text$nl ;; esac
 }
@@ -110,8 +125,12 @@ put_in_place() {
         [ -n "$new_mode" ] || chmod --reference="$target" "$staged"
     fi
     own "$staged"
-    [ -z "${validate:-}" ] || FILE=$staged timeout 300 sh -ec "$validate" 3>&- || fail "the new $target did not pass validation"
+    if [ -n "${validate:-}" ] && ! FILE=$staged timeout 300 sh -ec "$validate" 3>&-; then
+        for debt in $new_debts; do paid "$debt"; done
+        fail "the new $target did not pass validation"
+    fi
     remember "$target"
+    ! $secret || printf '%s\n' "$target" >>"$record/secret-paths"
     case $target in */systemd/system/*) owe daemon-reload ;; esac
     # A file that is a mount point, as /etc/hosts is in a container, can only be rewritten.
     if [ -e "$target" ] && mountpoint -q "$target"; then

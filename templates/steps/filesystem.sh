@@ -1,6 +1,7 @@
 step_filesystem() {
-    [ -b "$device" ] || [ -f "$device" ] || fail "there is no device $device"
-    [ -r "$device" ] && head -c 512 "$device" >/dev/null
+    [ -b "$device" ] || fail "$device is not a block device"
+    # blkid says "nothing found" of a device that it cannot read.
+    head -c 512 "$device" >/dev/null
     # Only a clear "nothing found" lets us go on: a partition table, a RAID member or an error does not.
     status=0
     found=$(blkid -p -o export "$device") || status=$?

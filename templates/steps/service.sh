@@ -2,8 +2,14 @@ step_service() {
     reload_units
     # Mirroring a unit in the old init scripts reloads systemd twice, and changes nothing at boot.
     export SYSTEMCTL_SKIP_SYSV=1
-    [ -z "$enabled" ] || case $enabled:$(systemctl is-enabled "$name" 2>/dev/null) in
-        true:enabled | true:static | true:generated | true:indirect | true:alias) ;;
+    at_boot=
+    [ -z "$enabled" ] || at_boot=$(systemctl is-enabled "$name" 2>/dev/null) || true
+    if [ "$at_boot" = alias ]; then
+        name=$(systemctl show -p Id --value "$name")
+        at_boot=$(systemctl is-enabled "$name") || true
+    fi
+    case $enabled:$at_boot in
+        true:enabled | true:static | true:generated | true:indirect) ;;
         true:*) ! change "start $name at boot" || systemctl -q --no-reload enable "$name" ;;
         false:enabled) ! change "no longer start $name at boot" || systemctl -q --no-reload disable "$name" ;;
     esac

@@ -48,7 +48,10 @@ authorize() {
     done <<END
 $keys
 END
-    [ "$wanted" != "${present:+$present$nl}" ] && change "set the SSH keys of $name" || return 0
+    [ "$wanted" != "${present:+$present$nl}" ] || return 0
+    dropped=$(printf '%s\n' "$present" | grep -vxF -e "$wanted" | awk '{printf "%s%s", (NR > 1 ? ", " : ""), substr($NF, 1, 40)}')
+    change "set the SSH keys of $name${dropped:+, removing $dropped}" || return 0
+    [ -z "$dropped" ] || remember "$old_home/.ssh/authorized_keys"
     # shellcheck disable=SC2016
     printf '%s' "$wanted" | runuser -u "$name" -- sh -ec \
         'umask 077; mkdir -p "$0"; cat >"$0/.kubewright"; mv -f "$0/.kubewright" "$0/authorized_keys"' "$old_home/.ssh"

@@ -83,9 +83,9 @@ fn modules_disks_and_mounts_hold_across_a_real_reboot() {
 }
 
 fn a_disk_that_holds_anything_is_never_formatted(vm: &Vm, use_roles: impl Fn(&str)) {
-    vm.on("truncate -s 20M /root/disk; echo 'label: gpt' | sfdisk -q /root/disk");
+    vm.on("modprobe loop; udevadm settle || true; truncate -s 20M /root/disk; echo 'label: gpt' | sfdisk -q /root/disk; losetup /dev/loop5 /root/disk");
     use_roles("  - {role: format, on: vm}\n");
-    for (device, found) in [("/dev/vdc", "of the type xfs"), ("/root/disk", "a partition table")] {
+    for (device, found) in [("/dev/vdc", "of the type xfs"), ("/dev/loop5", "a partition table")] {
         vm.write("roles/format/role.yaml", format!("steps:\n  - filesystem: {device}"));
         vm.kubewright(&["apply", "-y"]).exits(1).says("is not blank").says(found);
     }

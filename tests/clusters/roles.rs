@@ -33,6 +33,7 @@ fn roles_across_hosts() {
     values_cross_hosts_also_under_limit_and_role(&lab);
     a_batch_stops_at_the_first_failure(&lab);
     a_restart_is_not_lost_when_a_run_dies_before_it(&lab);
+    a_plan_allows_for_earlier_roles_and_a_wait_for_the_restart(&lab);
     secrets_stay_out_of_sight(&lab);
     any_text_stays_text(&lab);
 }
@@ -107,11 +108,32 @@ fn a_restart_is_not_lost_when_a_run_dies_before_it(lab: &Lab) {
     assert_eq!(instance(), second);
 }
 
+fn a_plan_allows_for_earlier_roles_and_a_wait_for_the_restart(lab: &Lab) {
+    lab.on("a", "echo v1 >/srv/version; echo kept >/srv/shared; systemd-run -u copier sh -c 'cp /srv/version /srv/running; exec sleep 9999'");
+    let first = "steps:
+  - {file: {path: /srv/version, content: v2}, restart: copier}
+  - wait: {run: grep -x v2 /srv/running, timeout: 20}
+  - file: {path: /srv/shared, content: new}";
+    lab.write("roles/first/role.yaml", first);
+    lab.write(
+        "roles/second/role.yaml",
+        "steps:\n  - capture: {name: v, run: cat /srv/version}\n  - {file: /srv/upgraded, when: v == 'v2'}",
+    );
+    lab.write("roles/third/role.yaml", "steps:\n  - line: {path: /srv/shared, line: kept}");
+    lab.use_roles("  - {role: first, on: a}\n  - {role: second, on: a}\n  - {role: third, on: a}");
+
+    plan_then_apply(lab);
+
+    lab.on("a", "test -e /srv/upgraded; grep -x kept /srv/shared");
+}
+
 fn secrets_stay_out_of_sight(lab: &Lab) {
     let role = r#"takes:
   secrets: {type: list, of: secret}
 steps:
   - file: {path: /srv/secrets, content: "{{ secrets | join(' ') }} {{ secrets[0] | b64encode }}"}
+  - line: {path: /srv/app.env, line: "{{ secrets[2] }}"}
+  - file: {path: /srv/public, content: "{{ secrets[0] | b64encode }}", mode: 644}
   - command: {run: 'ps -e ww >/srv/processes; echo "$CODED"; cat; exit 1', env: {CODED: "{{ secrets[0] | b64encode }}"}, stdin: "{{ secrets[1] }}"}"#;
     lab.write("secret.txt", "from-a-file\r\n");
     lab.use_role(
@@ -119,7 +141,7 @@ steps:
         "on: a, with: {secrets: [{env: SECRET}, {file: secret.txt}, {command: printf %s-a-command from}]}",
         role,
     );
-    lab.on("a", "echo old >/srv/secrets");
+    lab.on("a", "echo old >/srv/secrets; install -m 640 /dev/null /srv/app.env");
     let run = |arguments: &[&str]| {
         Ran::of(lab.command(KUBEWRIGHT).env("SECRET", "from-the-env").args(["-f", &lab.inventory()]).args(arguments))
     };
@@ -132,6 +154,9 @@ steps:
         lab.on("a", "cat /srv/processes"),
     ];
 
+    assert_eq!(lab.on("a", "stat -c %a /srv/app.env"), "640");
+    lab.use_role("keeper", "on: a", "steps:\n  - file: {path: /srv/public, content: nothing}");
+    let seen = [&seen[..], &[lab.run(&["plan"]).exits(3).all()]].concat();
     let secrets = "from-the-env from-a-file from-a-command ZnJvbS10aGUtZW52";
     assert_eq!(lab.on("a", "stat -c %a /srv/secrets; cat /srv/secrets"), format!("600\n{secrets}"));
     for secret in secrets.split(' ').chain(["[secret]"]) {
@@ -153,8 +178,8 @@ steps:
   - {for_each: items, directory: {path: "{{ item.folder }}/named/{{ item.line }}", mode: 700}}
   - {for_each: items, file: {path: "{{ item.folder }}/named/{{ item.line }}/{{ item.line }}", mode: 600}}
   - {for_each: items, link: {path: "{{ item.folder }}/link", to: "{{ item.line }}"}}
-  - {for_each: items, line: {path: "{{ item.folder }}/line", line: "{{ item.line }}"}}
-  - {for_each: items, block: {path: "{{ item.folder }}/block", content: "{{ item.text }}.", comment: "{{ item.line }}"}}
+  - {for_each: items, line: {path: "{{ item.folder }}/line", line: "{{ item.line }}", create: true}}
+  - {for_each: items, block: {path: "{{ item.folder }}/block", content: "{{ item.text }}.", comment: "{{ item.line }}", create: true}}
   - for_each: items
     command:
       argv: [sh, -c, 'printf %s "$0" >argv; printf %s "$VALUE" >env; cat >stdin', "{{ item.text }}"]

@@ -90,6 +90,12 @@ fn every_mistake_within_a_role_has_a_file_and_a_line() {
         "command: {argv: [login, '{{ password }}']}",
         "{command: {argv: [login, '{{ item }}']}, for_each: ['{{ password }}']}",
         "{command: date, when: changed.config}",
+        "command: date\n    when:\n      - port == \"a: b\"",
+        "{command: date, when: host.family != 'RedHat'}",
+        "file: {path: /a, content: '{{ groups.storge[0] }}'}",
+        "file: {path: /a, content: '{{ facts.interface.mut }}'}",
+        r"line: {path: /a, line: x, match: 'port=\d'}",
+        "block: {path: /a, content: x}\n  - block: {path: /a, content: y}",
         "capture: {name: port, run: date}",
         "{manifest: {content: x}, restart: kubelet}",
     ];

@@ -2,41 +2,41 @@ description: The forty small steps that `make bench` times, one for one with the
 steps:
   - directory: {path: /srv/bench/0, mode: "0755"}
   - file: {path: /srv/bench/0/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/0/lines, line: n=0}
+  - line: {path: /srv/bench/0/lines, line: n=0, create: true}
   - command: {argv: [touch, /srv/bench/0/done], creates: /srv/bench/0/done}
   - directory: {path: /srv/bench/1, mode: "0755"}
   - file: {path: /srv/bench/1/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/1/lines, line: n=1}
+  - line: {path: /srv/bench/1/lines, line: n=1, create: true}
   - command: {argv: [touch, /srv/bench/1/done], creates: /srv/bench/1/done}
   - directory: {path: /srv/bench/2, mode: "0755"}
   - file: {path: /srv/bench/2/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/2/lines, line: n=2}
+  - line: {path: /srv/bench/2/lines, line: n=2, create: true}
   - command: {argv: [touch, /srv/bench/2/done], creates: /srv/bench/2/done}
   - directory: {path: /srv/bench/3, mode: "0755"}
   - file: {path: /srv/bench/3/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/3/lines, line: n=3}
+  - line: {path: /srv/bench/3/lines, line: n=3, create: true}
   - command: {argv: [touch, /srv/bench/3/done], creates: /srv/bench/3/done}
   - directory: {path: /srv/bench/4, mode: "0755"}
   - file: {path: /srv/bench/4/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/4/lines, line: n=4}
+  - line: {path: /srv/bench/4/lines, line: n=4, create: true}
   - command: {argv: [touch, /srv/bench/4/done], creates: /srv/bench/4/done}
   - directory: {path: /srv/bench/5, mode: "0755"}
   - file: {path: /srv/bench/5/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/5/lines, line: n=5}
+  - line: {path: /srv/bench/5/lines, line: n=5, create: true}
   - command: {argv: [touch, /srv/bench/5/done], creates: /srv/bench/5/done}
   - directory: {path: /srv/bench/6, mode: "0755"}
   - file: {path: /srv/bench/6/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/6/lines, line: n=6}
+  - line: {path: /srv/bench/6/lines, line: n=6, create: true}
   - command: {argv: [touch, /srv/bench/6/done], creates: /srv/bench/6/done}
   - directory: {path: /srv/bench/7, mode: "0755"}
   - file: {path: /srv/bench/7/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/7/lines, line: n=7}
+  - line: {path: /srv/bench/7/lines, line: n=7, create: true}
   - command: {argv: [touch, /srv/bench/7/done], creates: /srv/bench/7/done}
   - directory: {path: /srv/bench/8, mode: "0755"}
   - file: {path: /srv/bench/8/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/8/lines, line: n=8}
+  - line: {path: /srv/bench/8/lines, line: n=8, create: true}
   - command: {argv: [touch, /srv/bench/8/done], creates: /srv/bench/8/done}
   - directory: {path: /srv/bench/9, mode: "0755"}
   - file: {path: /srv/bench/9/app.conf, content: "host={{ host.name }}\n", mode: "0644"}
-  - line: {path: /srv/bench/9/lines, line: n=9}
+  - line: {path: /srv/bench/9/lines, line: n=9, create: true}
   - command: {argv: [touch, /srv/bench/9/done], creates: /srv/bench/9/done}

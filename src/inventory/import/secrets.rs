@@ -12,9 +12,10 @@ use crate::inventory::yaml::{Loose, boolean};
 /// Anywhere in a name.
 const SECRET_PARTS: [&str; 7] = ["password", "passwd", "passphrase", "token", "secret", "credential", "apikey"];
 /// As one of a name's words.
-const SECRET_WORDS: [&str; 6] = ["pass", "pwd", "pw", "psk", "authkey", "creds"];
+const SECRET_WORDS: [&str; 8] = ["pass", "pwd", "pw", "psk", "authkey", "creds", "webhook", "authorization"];
 /// As its last word, these make a name one that is only about a secret.
-const HARMLESS_ENDS: [&str; 9] = ["file", "path", "dir", "name", "namespace", "ttl", "length", "version", "enabled"];
+const HARMLESS_ENDS: [&str; 11] =
+    ["len", "days", "file", "path", "dir", "name", "namespace", "ttl", "length", "version", "enabled"];
 
 #[derive(Default)]
 pub struct Secrets {
@@ -50,8 +51,12 @@ fn visit(path: &str, suspicion: Suspicion, value: &mut Loose, found: &mut impl F
             }
         }
         Loose::Mapping(entries) => {
+            // As in Kubernetes' `env`, a `name` may say what its `value` is.
+            let name =
+                entries.iter().find(|(key, _)| key.value == "name").and_then(|(_, name)| name.text()).map(String::from);
             for (key, inner) in entries {
-                visit(&format!("{path}.{}", key.value), Suspicion::of(key, suspicion), inner, found);
+                let called = name.as_deref().filter(|_| key.value == "value").unwrap_or(key);
+                visit(&format!("{path}.{}", key.value), Suspicion::of(called, suspicion), inner, found);
             }
         }
         _ => {}
@@ -106,6 +111,7 @@ fn shows_secret(value: &str) -> bool {
         |part: &&str| lower.split(part).skip(1).any(|rest| rest.trim_start_matches('"').starts_with(['=', ':']));
     value.trim_start().starts_with(VAULT)
         || value.contains("PRIVATE KEY-----")
+        || lower.contains("bearer ")
         || value.split("://").skip(1).any(has_login)
         || (value.contains([' ', '=', '\n']) && SECRET_PARTS.iter().any(assigns))
 }
@@ -131,6 +137,8 @@ fn secrets_are_told_from_what_is_only_about_them() {
         ("JOIN_TOKEN", "a"),
         ("proxy", "http://ops:a@proxy:3128"),
         ("arguments", "--token=a"),
+        ("header", "Bearer abc"),
+        ("slack_webhook_url", "https://example.com/a"),
     ];
     let others = [
         ("ca_key", "/etc/ca.key"),
@@ -139,7 +147,16 @@ fn secrets_are_told_from_what_is_only_about_them() {
         ("token_ttl", "24h"),
         ("encrypt_secrets", "yes"),
         ("bypass", "a"),
+        ("password_min_len", "12"),
     ];
-    assert_eq!(secrets.map(is_secret), [true; 5]);
-    assert_eq!(others.map(is_secret), [false; 6]);
+    assert_eq!(secrets.map(is_secret), [true; 7]);
+    assert_eq!(others.map(is_secret), [false; 7]);
+}
+
+#[test]
+fn a_name_beside_a_value_speaks_for_it() {
+    let yaml = "[{name: DB_PASSWORD, value: hunter2}, {name: DB_HOST, value: db}]";
+    let (mut variable, mut paths) = (crate::inventory::yaml::Document::new("", yaml).read().unwrap(), Vec::new());
+    each("env", &mut variable, &mut |path, _| paths.push(path.to_owned()));
+    assert_eq!(paths, ["env.0.value"]);
 }
