@@ -1,12 +1,16 @@
 //! Whether the machine can run this version of Kubernetes.
 
-use super::{Subject, Verdict, fault};
+use super::{Fault, Subject, Verdict, fault};
 use crate::host::Facts;
 use crate::model::{Minor, Version};
 use crate::report::count;
 
 const CONTROL_PLANE_CPUS: u32 = 2;
-const CONTROL_PLANE_MEMORY_MIB: u64 = 1700;
+pub const CONTROL_PLANE_MEMORY_MIB: u64 = 1700;
+/// What a 2 GB machine reports, at worst, once the kernel and its crash dump have had their share.
+const SMALLEST_2_GB_MACHINE_MIB: u64 = 1500;
+/// The packages and a control plane's images, with a little to spare.
+const DISK_MIB: u64 = 2048;
 /// kubeadm backdates its certificates by five minutes.
 const LARGEST_CLOCK_SKEW: i64 = 60;
 const LAST_WITH_CGROUP_V1: Minor = Minor(34);
@@ -33,28 +37,61 @@ pub fn memory(subject: &Subject) -> Verdict {
     if subject.host.is_control_plane() && subject.facts.memory_mib < CONTROL_PLANE_MEMORY_MIB {
         let found =
             format!("it has {} MiB, and a control plane needs {CONTROL_PLANE_MEMORY_MIB}", subject.facts.memory_mib);
+        if subject.facts.memory_mib >= SMALLEST_2_GB_MACHINE_MIB {
+            return Err(Fault::Warning(format!("{found}; that is a 2 GB machine, which will do for a small cluster")));
+        }
         return fault(found, "add memory, or go ahead with --waive memory");
     }
     Ok(())
 }
 
+pub fn disk(subject: &Subject) -> Verdict {
+    match subject.facts.free_mib.filter(|free| *free < DISK_MIB) {
+        Some(free) => fault(
+            format!("it has {free} MiB free for images and pods, and needs {DISK_MIB}"),
+            "make room in /var/lib, or set `containerd.root`",
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Clones of one image get the same DHCP lease, and the same addresses on their virtual links.
+pub fn identity(subject: &Subject) -> Verdict {
+    let twin = |id: fn(&Facts) -> &Option<String>| {
+        let is_twin = |(host, facts): &&(&crate::inventory::Host, &Facts)| {
+            host.name != subject.host.name && id(facts).is_some() && id(facts) == id(subject.facts)
+        };
+        subject.others.iter().find(is_twin).map(|(host, _)| &host.name)
+    };
+    match (twin(|facts| &facts.machine_id), twin(|facts| &facts.product_uuid)) {
+        (Some(twin), _) => {
+            fault(format!("it has the same /etc/machine-id as {twin}"), "on the clone, empty that file and reboot")
+        }
+        (_, Some(twin)) => Err(Fault::Warning(format!(
+            "it has the same product_uuid as {twin}, by which some add-ons tell nodes apart"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 pub fn kernel(subject: &Subject) -> Verdict {
-    if kernel_fits(subject.facts, subject.minor) {
+    if kernel_fits(subject.facts, subject.version.minor()) {
         return Ok(());
     }
-    let found = format!("Kubernetes {} needs Linux 4.19, and it runs {}", subject.minor, subject.facts.kernel);
+    let found =
+        format!("Kubernetes {} needs Linux 4.19, and it runs {}", subject.version.minor(), subject.facts.kernel);
     fault(found, format!("update the kernel, or use Kubernetes {}", newest_that_fits(subject.facts)))
 }
 
 pub fn cgroups(subject: &Subject) -> Verdict {
-    if cgroups_fit(subject.facts, subject.minor) {
+    if cgroups_fit(subject.facts, subject.version.minor()) {
         return Ok(());
     }
     let hint = format!(
         "boot it with systemd.unified_cgroup_hierarchy=1, or use Kubernetes {}",
         newest_that_fits(subject.facts)
     );
-    fault(format!("Kubernetes {} needs cgroup v2, and it has v1", subject.minor), hint)
+    fault(format!("Kubernetes {} needs cgroup v2, and it has v1", subject.version.minor()), hint)
 }
 
 pub fn clock(subject: &Subject) -> Verdict {

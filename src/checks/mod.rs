@@ -2,49 +2,65 @@
 
 mod machine;
 mod network;
+mod reach;
 mod runtime;
 
-pub use machine::newest_that_fits;
+pub use machine::{CONTROL_PLANE_MEMORY_MIB, newest_that_fits};
 
 use crate::host::Facts;
+use crate::host::probe::Reach;
 use crate::inventory::{Host, Network};
-use crate::model::{CheckName, Minor};
+use crate::model::{CheckName, Version};
 use crate::report::Problem;
 
 /// A host that is about to join, and what it is joining.
 pub struct Subject<'a> {
     pub host: &'a Host,
     pub facts: &'a Facts,
-    pub minor: Minor,
+    pub version: Version,
     pub network: Network,
     /// The facts of a control plane, to compare with.
     pub control_plane: &'a Facts,
+    /// Every node, this one included.
+    pub others: &'a [(&'a Host, &'a Facts)],
+    pub reach: &'a Reach,
+    /// Its ports that the control plane cannot reach.
+    pub blocked_inwards: Vec<u16>,
 }
 
-/// What a rule found wrong, and what to do about it.
+/// What a rule found wrong.
 #[derive(Debug, PartialEq)]
-pub struct Fault {
-    found: String,
-    hint: String,
+pub enum Fault {
+    /// With what to do about it.
+    Failure {
+        found: String,
+        hint: String,
+    },
+    Warning(String),
 }
 
 type Verdict = Result<(), Fault>;
 type Rule = fn(&Subject) -> Verdict;
 
 fn fault(found: impl ToString, hint: impl ToString) -> Verdict {
-    Err(Fault { found: found.to_string(), hint: hint.to_string() })
+    Err(Fault::Failure { found: found.to_string(), hint: hint.to_string() })
 }
 
-const RULES: [(CheckName, Rule); 11] = [
+const RULES: [(CheckName, Rule); 16] = [
     (CheckName::Architecture, machine::architecture),
     (CheckName::Cpus, machine::cpus),
     (CheckName::Memory, machine::memory),
+    (CheckName::Disk, machine::disk),
+    (CheckName::Identity, machine::identity),
     (CheckName::Kernel, machine::kernel),
     (CheckName::Cgroups, machine::cgroups),
     (CheckName::Clock, machine::clock),
     (CheckName::Resolver, network::resolver),
     (CheckName::Ports, network::ports),
+    (CheckName::Connectivity, reach::connectivity),
+    (CheckName::DefaultRoute, network::default_route),
     (CheckName::Ranges, network::ranges),
+    (CheckName::Sources, reach::sources),
     (CheckName::Leftovers, runtime::leftovers),
     (CheckName::Containerd, runtime::containerd),
 ];
@@ -52,7 +68,7 @@ const RULES: [(CheckName, Rule); 11] = [
 #[derive(Debug, Default)]
 pub struct Findings {
     pub failures: Vec<Problem>,
-    /// Failures that were waived.
+    /// What is not serious, and failures that were waived.
     pub warnings: Vec<String>,
 }
 
@@ -62,10 +78,11 @@ pub fn preflight(subject: &Subject) -> Findings {
     for (name, rule) in RULES {
         match rule(subject) {
             Ok(()) => {}
-            Err(Fault { found, .. }) if subject.host.waives(name) => {
+            Err(Fault::Warning(found)) => findings.warnings.push(format!("{host}: {found}")),
+            Err(Fault::Failure { found, .. }) if subject.host.waives(name) => {
                 findings.warnings.push(format!("{host}: {found} (`{name}` is waived)"))
             }
-            Err(Fault { found, hint }) => {
+            Err(Fault::Failure { found, hint }) => {
                 findings
                     .failures
                     .push(Problem::new(format!("{host} fails the check `{name}`")).cause(found).hint(hint));
@@ -80,7 +97,6 @@ mod tests {
     use super::*;
     use crate::host::{Listener, Route};
     use crate::inventory::tests::parse;
-    use crate::model::Version;
 
     fn healthy() -> Facts {
         Facts {
@@ -90,6 +106,7 @@ mod tests {
             memory_mib: 1950,
             cgroup_version: 2,
             resolver: Some("/etc/resolv.conf".into()),
+            routes: vec![Route { to: None, device: "eth0".into(), is_from_bird: false }],
             ..Facts::default()
         }
     }
@@ -102,7 +119,9 @@ mod tests {
             memory_mib: 900,
             cgroup_version: 1,
             clock_ahead: -400,
-            routes: vec![Route { to: "10.244.8.0/22".parse().ok(), device: "tun0".into() }],
+            routes: vec![Route { to: "10.244.8.0/22".parse().ok(), device: "tun0".into(), is_from_bird: false }],
+            free_mib: Some(300),
+            machine_id: Some("cloned".into()),
             listeners: vec![Listener { port: 6443, program: "nginx".into() }],
             cni_configs: vec!["/etc/cni/net.d/00-old.conflist".into()],
             containerd: Some(Version(1, 6, 4)),
@@ -111,17 +130,32 @@ mod tests {
     }
 
     fn judge(facts: &Facts, minor: u32, waive: &str) -> Findings {
-        let inventory =
-            parse(&format!("name: a\nkubernetes: 1.34\ncontrol_planes: {{cp1: 192.0.2.11}}\nwaive: [{waive}]"))
-                .unwrap();
-        let network = inventory.cluster.as_ref().unwrap().network;
+        let hosts = "control_planes: {cp1: 192.0.2.11}\nworkers: {w1: 192.0.2.21}";
+        let inventory = parse(&format!("name: a\nkubernetes: 1.34\n{hosts}\nwaive: [{waive}]")).unwrap();
+        let reach = match facts.machine_id {
+            Some(_) => Reach {
+                blocked: vec!["192.0.2.12:2380".parse().unwrap()],
+                offered: Some(vec![Version(1, 34, 9)]),
+                ..Reach::default()
+            },
+            None => Reach::default(),
+        };
         preflight(&Subject {
             host: &inventory.hosts[0],
             facts,
-            minor: Minor(minor),
-            network,
+            version: Version(1, minor, 0),
+            network: inventory.cluster.as_ref().unwrap().network,
             control_plane: &healthy(),
+            others: &[(&inventory.hosts[0], facts), (&inventory.hosts[1], &unhealthy())],
+            reach: &reach,
+            blocked_inwards: Vec::new(),
         })
+    }
+
+    #[test]
+    fn a_2_gb_machine_that_reports_a_little_less_gets_only_a_warning() {
+        let findings = judge(&Facts { memory_mib: 1672, ..healthy() }, 34, "");
+        assert_eq!((findings.failures.len(), findings.warnings.len()), (0, 1));
     }
 
     #[test]
@@ -134,7 +168,7 @@ mod tests {
         let failures = [33, 35].map(|minor| judge(&unhealthy(), minor, "").failures);
         let mut report: Vec<_> = failures.iter().flatten().map(ToString::to_string).collect();
         report.sort();
-        report.dedup();
+        report.dedup_by_key(|failure| failure.lines().next().map(String::from));
         assert_eq!(report.len(), RULES.len());
         insta::assert_snapshot!(report.join("\n\n"));
     }

@@ -1,10 +1,10 @@
 //! Whether the cluster's ports, ranges and name lookups have room on the host.
 
 use super::{Subject, Verdict, fault};
-use crate::kube::{API_PORT, ENDPOINT_PORT};
-use crate::network::PodNetwork;
+use crate::kube::{API_PORT, ENDPOINT_PORT, KUBELET_PORT};
+use crate::network::{self, PodNetwork};
 
-const KUBELET_PORTS: [u16; 2] = [10248, 10250];
+const KUBELET_PORTS: [u16; 2] = [10248, KUBELET_PORT];
 const CONTROL_PLANE_PORTS: [u16; 6] = [API_PORT, 2379, 2380, 2381, 10257, 10259];
 
 pub fn resolver(subject: &Subject) -> Verdict {
@@ -18,11 +18,15 @@ pub fn resolver(subject: &Subject) -> Verdict {
 }
 
 pub fn ports(subject: &Subject) -> Verdict {
-    // What an unfinished run left is cleared before the next.
-    let is_ours = subject.facts.record.unfinished.is_some();
+    // What an unfinished run or an old cluster left is cleared first. An etcd without a manifest is neither's.
+    let has_etcd = subject.facts.leftovers.iter().any(|path| path.ends_with("/manifests/etcd.yaml"));
+    let is_cleared = |program: &str| {
+        subject.facts.record.unfinished.is_some()
+            && (program.starts_with("kube") || (program == "etcd" && (has_etcd || !subject.facts.is_reclaimed)))
+    };
     let is_needed = |port: u16, program: &str| match port {
         ENDPOINT_PORT => program != "haproxy",
-        _ if is_ours => false,
+        _ if is_cleared(program) => false,
         _ => KUBELET_PORTS.contains(&port) || (subject.host.is_control_plane() && CONTROL_PLANE_PORTS.contains(&port)),
     };
     let taken = subject.facts.listeners.iter().filter(|listener| is_needed(listener.port, &listener.program));
@@ -32,9 +36,24 @@ pub fn ports(subject: &Subject) -> Verdict {
     if taken.is_empty() { Ok(()) } else { fault(taken.join("; "), "stop that program, or move it to another port") }
 }
 
+pub fn default_route(subject: &Subject) -> Verdict {
+    if subject.facts.routes.iter().any(|route| route.to.is_none_or(|to| to.prefix_len() <= 1)) {
+        return Ok(());
+    }
+    fault(
+        "it has no default route, which kubeadm and Service addresses need",
+        "add one, even if it leads nowhere: `ip route add default dev INTERFACE`",
+    )
+}
+
 pub fn ranges(subject: &Subject) -> Verdict {
     let pod_network = PodNetwork::of(subject.network.plugin);
     let routes = subject.facts.routes.iter().filter(|route| !pod_network.owns(&route.device));
+    let had_calico = subject.facts.cni_configs.iter().any(|path| path.contains("calico"));
+    let routes = routes.filter(|route| {
+        !(subject.facts.is_reclaimed
+            && ((route.is_from_bird && had_calico) || network::is_a_pod_networks_link(&route.device)))
+    });
     for (to, device) in routes.filter_map(|route| Some((route.to?, &route.device))) {
         for (key, range) in [("pods", subject.network.pods), ("services", subject.network.services)] {
             // A VPN's two halves of the internet are a default route in disguise.

@@ -30,6 +30,11 @@ pub async fn carry_out(
     agreed: bool,
 ) -> Result<Result<Summary, Exit>> {
     let verbose = scope.verbose;
+    if let Some(cluster) = inventory.cluster.as_ref().filter(|_| !scope.reclaim.is_empty()) {
+        let warning =
+            format!("This wipes {} of any other cluster, with all that it keeps there.", show::names(&scope.reclaim));
+        ask::cluster_name(&cluster.name, scope.confirm.as_deref(), &warning).await?;
+    }
     let act = async |mut run: Run<'_>| {
         if !agreed && let Some(exit) = object(session, &run.preview().await?, verbose).await {
             return Ok(Err(exit));
@@ -55,7 +60,7 @@ async fn with_run<T>(
 ) -> Result<T> {
     inventory.hosts.iter_mut().for_each(|host| host.waive.extend(&scope.waive));
     let catalog = Catalog::check(&inventory, &session.reporter)?;
-    let intent = Intent::new(&catalog, &Selection { limit: scope.limit, role: scope.role })?;
+    let intent = Intent::new(&catalog, &Selection { limit: scope.limit, role: scope.role, reclaim: scope.reclaim })?;
     let fleet = intent.fleet(&session.reporter)?;
     session.with(&fleet, async { act(intent.begin(&fleet, holder.as_ref()).await?).await }).await
 }

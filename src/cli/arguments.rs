@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::cluster::kubeconfig::TUNNEL_PORT;
 use crate::inventory::Pattern;
 use crate::model::{Address, CheckName, ImageRepository, Name, RoleName, SshWord, Url};
 
@@ -78,6 +79,13 @@ pub enum Command {
         #[arg(long)]
         merge: bool,
     },
+    /// Forward the API over SSH, for a cluster behind a bastion or a closed port
+    #[command(after_help = "Example: kubewright tunnel --port 16443")]
+    Tunnel {
+        /// The port to listen on, at 127.0.0.1
+        #[arg(long, default_value_t = TUNNEL_PORT)]
+        port: u16,
+    },
     /// Run a command as root on hosts, and group equal output
     #[command(after_help = "Example: kubewright exec 'workers,!w3' -- df -h /var")]
     Exec {
@@ -119,6 +127,12 @@ pub struct Scope {
     /// Go ahead although this check fails
     #[arg(long, value_name = "CHECK", value_delimiter = ',', ignore_case = true)]
     pub waive: Vec<CheckName>,
+    /// Wipe this host of another cluster, and join it to this one
+    #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "role")]
+    pub reclaim: Vec<Name>,
+    /// This cluster's name, which --reclaim wants, in place of typing it when asked
+    #[arg(long, value_name = "NAME", requires = "reclaim")]
+    pub confirm: Option<String>,
     /// In the plan, list every new file with its content
     #[arg(short, long)]
     pub verbose: bool,

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, stderr, stdin};
 
-use crate::model::{Secret, SecretSource};
+use crate::model::{Name, Secret, SecretSource};
 use crate::report::{Problem, Result};
 
 /// The answer, or `None` if there is nobody to ask.
@@ -14,6 +14,24 @@ pub async fn line(question: &str) -> Option<String> {
     // On a thread, so that the hosts still get their heartbeats.
     let answer = tokio::task::spawn_blocking(|| stdin().lines().next()?.ok()).await;
     Some(answer.ok().flatten().unwrap_or_default().trim().to_owned())
+}
+
+/// For what cannot be undone: the cluster's name, typed or given as `--confirm`. `-y` is not enough.
+pub async fn cluster_name(name: &Name, given: Option<&str>, warning: &str) -> Result<()> {
+    let refuse = |why: String| {
+        Problem::new("nothing was changed").cause(why).hint(format!("to go ahead, give --confirm {name}"))
+    };
+    let typed = match given {
+        Some(given) => given.to_owned(),
+        None => line(&format!("{warning}\nType the cluster's name, {name}, to go on:"))
+            .await
+            .ok_or_else(|| refuse("this wants the cluster's name; -y is not enough".to_owned()))?,
+    };
+    if typed.eq_ignore_ascii_case(name.as_str()) {
+        Ok(())
+    } else {
+        Err(refuse(format!("the cluster is named {name}, not `{typed}`")))
+    }
 }
 
 pub fn password(what: &str) -> Result<SecretSource> {

@@ -24,6 +24,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
         Command::Kubeconfig { server, merge } => {
             kubeconfig::run(session, &session.begin("kubeconfig", file)?, server.as_deref(), merge).await
         }
+        Command::Tunnel { port } => kubeconfig::tunnel(session, &session.begin("tunnel", file)?, port).await,
         Command::Exec { pattern, timeout, command } => {
             exec(session, &session.begin("exec", file)?, &pattern, &command, timeout).await
         }
@@ -73,28 +74,17 @@ async fn exec(
 
 async fn reset(session: &Session, inventory: &Inventory, confirm: Option<String>) -> Result<Exit> {
     let name = &cluster::described_by(inventory)?.name;
-    let refuse = |why: String| {
-        Problem::new("nothing was reset").cause(why).hint(format!("to destroy the cluster, give --confirm {name}"))
-    };
-    let matches = |given: &str| match given.eq_ignore_ascii_case(name.as_str()) {
-        true => Ok(()),
-        false => Err(refuse(format!("the cluster is named {name}, not `{given}`"))),
-    };
-    confirm.as_deref().map(matches).transpose()?;
-
+    if confirm.is_some() {
+        ask::cluster_name(name, confirm.as_deref(), "").await?;
+    }
     let fleet = Fleet::new(inventory, inventory.nodes(), &session.reporter)?;
     let work = async {
         let doomed = cluster::reset::prepare(&fleet, &Holder::new("reset")).await?;
         let hosts = show::names(doomed.hosts());
         if confirm.is_none() && !hosts.is_empty() {
             session.reporter.clear();
-            let question =
-                format!("This destroys the cluster {name} and everything in it, on {hosts}.\nType its name to go on:");
-            matches(
-                &ask::line(&question)
-                    .await
-                    .ok_or_else(|| refuse("`reset` wants the cluster's name; -y is not enough".to_owned()))?,
-            )?;
+            ask::cluster_name(name, None, &format!("This destroys the cluster and everything in it, on {hosts}."))
+                .await?;
         }
         let (cleared, problems) = doomed.reset(&fleet).await;
         session.print(&json!({"cluster": name, "reset": cleared, "problems": problems}), || {

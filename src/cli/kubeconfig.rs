@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::arguments::Format;
 use super::session::Session;
-use super::{Exit, folders};
+use super::{Exit, folders, show};
 use crate::cluster::{self, Fleet};
 use crate::inventory::Inventory;
 use crate::inventory::yaml::{self, Document};
@@ -37,6 +37,19 @@ pub async fn run(session: &Session, inventory: &Inventory, server: Option<&str>,
     let text = || format!("Added {name} to {}. Use it with:\n  kubectl --context {name} get nodes\n", path.display());
     session.print(&json!({"context": name, "file": path}), text);
     Ok(Exit::Done)
+}
+
+pub async fn tunnel(session: &Session, inventory: &Inventory, port: u16) -> Result<Exit> {
+    let fleet =
+        Fleet::new(inventory, inventory.hosts.iter().filter(|host| host.is_control_plane()), &session.reporter)?;
+    let (server, file) = (format!("https://127.0.0.1:{port}"), show::file_option(&inventory.path));
+    let text = || {
+        format!(
+            "The API is at {server} until you press Ctrl-C. For a kubeconfig that uses it:\n  kubewright kubeconfig{file} --server {server} --merge\n"
+        )
+    };
+    let forward = cluster::kubeconfig::tunnel(&fleet, port, || session.print(&json!({"server": server}), text));
+    session.until_interrupted(&fleet, forward).await.transpose().map(|_| Exit::Done)
 }
 
 pub async fn fetch(session: &Session, inventory: &Inventory, server: Option<&str>) -> Result<Kubeconfig> {

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::ssh::ASKPASS_VARIABLE;
+use crate::ssh::askpass;
 use arguments::Arguments;
 use session::Session;
 
@@ -31,9 +31,8 @@ enum Exit {
 }
 
 pub fn main() -> ExitCode {
-    if let Ok(password) = std::env::var(ASKPASS_VARIABLE) {
-        println!("{password}");
-        return ExitCode::SUCCESS;
+    if let Some(answer) = askpass::answer() {
+        return answer.inspect(|answer| println!("{answer}")).map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS);
     }
     let Arguments { options, command } = Arguments::parse();
     let session = Session::new(options);

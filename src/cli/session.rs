@@ -73,6 +73,13 @@ impl Session {
 
     /// Runs `work`, and leaves no connection, lock or token behind, even after Ctrl-C.
     pub async fn with<T>(&self, fleet: &Fleet<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let hint =
+            "the next `apply` or `reset` carries on from here; what `exec` has started runs on, up to its --timeout";
+        self.until_interrupted(fleet, work).await.unwrap_or_else(|| Err(Problem::new("interrupted").hint(hint)))
+    }
+
+    /// The same, with `None` for an interruption.
+    pub async fn until_interrupted<T>(&self, fleet: &Fleet<'_>, work: impl Future<Output = T>) -> Option<T> {
         let finished = tokio::select! {
             outcome = work => Some(outcome),
             () = interruption() => None,
@@ -89,7 +96,7 @@ impl Session {
             () = leave => {}
             () = interruption() => {}
         }
-        finished.unwrap_or_else(|| Err(Problem::new("interrupted").hint("the next `apply` or `reset` carries on from here; what `exec` has started runs on, up to its --timeout")))
+        finished
     }
 
     /// Prints a command's result: `value` for programs, or `text` for people.

@@ -78,7 +78,12 @@ fn host_preview(host: &HostPreview, verbose: bool) -> String {
     };
     let node_changes: String = host.node_changes.iter().map(|change| format!("  {change}\n")).collect();
     let [first, later] = [&host.changes, &host.later_changes].map(|all| changes(all, verbose));
-    format!(" ({}, {})\n{first}{action}{node_changes}{later}", host.kind.title(), host.os)
+    let reclaim = if host.reclaim {
+        "  WIPE it of its old cluster: its pods, Kubernetes' files, etcd's data and the pod network\n"
+    } else {
+        ""
+    };
+    format!(" ({}, {})\n{reclaim}{first}{action}{node_changes}{later}", host.kind.title(), host.os)
 }
 
 /// Unless `verbose`, new files come without their content, and those of a built-in role are only counted.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::inventory::{Host, Inventory, Pattern};
+use crate::inventory::{Host, Inventory, Pattern, Phase};
 use crate::model::{Name, RoleName};
 use crate::report::{self, Problem, Result};
 use crate::role::{Assignment, Playbook, Use};
@@ -13,6 +13,8 @@ pub struct Selection {
     pub limit: Option<Pattern>,
     /// Run this role alone, and leave the cluster as it is.
     pub role: Option<RoleName>,
+    /// Hosts to take from whatever cluster they are in.
+    pub reclaim: Vec<Name>,
 }
 
 /// One role on one host.
@@ -67,6 +69,10 @@ impl<'a> Agenda<'a> {
             }
         }
         Ok(Self { playbook, tasks, limit })
+    }
+
+    pub fn has_work_in(&self, phase: Phase) -> bool {
+        self.tasks.keys().any(|index| self.playbook.uses[*index].phase == phase)
     }
 
     pub fn may_change(&self, host: &Host) -> bool {

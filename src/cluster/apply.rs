@@ -9,6 +9,7 @@ use super::membership;
 use super::plan::{self, Action, Plan, Scope};
 use super::preview::{HostPreview, Preview};
 use super::roles::{Changes, Pass, Scene};
+use crate::host::record::Operation;
 use crate::inventory::{Cluster, Host, Kind, Phase};
 use crate::model::{Name, Version};
 use crate::report::{Problem, Reporter, Result};
@@ -21,6 +22,7 @@ pub struct Intent<'a> {
     agenda: Agenda<'a>,
     /// Absent if the run is for roles alone.
     cluster: Option<&'a Cluster>,
+    reclaim: Vec<Name>,
 }
 
 /// A run that has looked at its hosts.
@@ -35,7 +37,19 @@ pub struct Run<'a> {
 impl<'a> Intent<'a> {
     pub fn new(catalog: &'a Catalog<'a>, selection: &Selection) -> Result<Self> {
         let agenda = Agenda::new(catalog.inventory, &catalog.playbook, selection)?;
-        Ok(Self { catalog, agenda, cluster: catalog.inventory.cluster.as_ref().filter(|_| selection.role.is_none()) })
+        let is_a_node =
+            |name: &&Name| catalog.inventory.nodes().any(|host| host.name == **name && agenda.may_change(host));
+        if let Some(name) = selection.reclaim.iter().find(|name| !is_a_node(name)) {
+            return Err(Problem::input(format!(
+                "--reclaim takes a node of the inventory that the run may change, and {name} is none"
+            )));
+        }
+        Ok(Self {
+            catalog,
+            agenda,
+            reclaim: selection.reclaim.clone(),
+            cluster: catalog.inventory.cluster.as_ref().filter(|_| selection.role.is_none()),
+        })
     }
 
     /// Connections to the hosts that the run concerns. Control planes always do: they are locked first.
@@ -55,8 +69,12 @@ impl<'a> Intent<'a> {
     pub async fn begin(&'a self, fleet: &'a Fleet<'a>, holder: Option<&Holder>) -> Result<Run<'a>> {
         // A secret that is missing should be the first thing said.
         Pass::new(fleet, &self.agenda, Mode::Plan)?;
-        let run = Run { intent: self, fleet, survey: fleet.survey(holder).await?, plan: None };
-        run.refuse_strangers()?;
+        let mut run = Run { intent: self, fleet, survey: fleet.survey(holder).await?, plan: None };
+        run.mark_reclaimed()?;
+        // Otherwise the plan says it, with whatever else is wrong.
+        if self.cluster.is_none() || self.agenda.has_work_in(Phase::Prepare) {
+            run.refuse_strangers()?;
+        }
         Ok(run)
     }
 }
@@ -86,6 +104,7 @@ impl<'a> Run<'a> {
                 kind: machine.host.kind,
                 os: machine.facts.os.name.clone(),
                 changes: early.into_iter().flatten().flatten().collect(),
+                reclaim: machine.facts.is_reclaimed,
                 action: node.map_or(Action::Keep, |node| node.action),
                 kubernetes: node.map(|node| node.version),
                 node_changes: node.map(|node| node.node_changes.clone()).unwrap_or_default(),
@@ -116,7 +135,7 @@ impl<'a> Run<'a> {
         self.run_early_roles(&pass, Phase::Before, ledger).await?;
         if let Some(plan) = &self.plan {
             build::build(plan, ledger, &self.fleet.reporter).await;
-            if plan.has_changes() && pass.has_work_in(Phase::After) {
+            if plan.has_changes() && self.intent.agenda.has_work_in(Phase::After) {
                 self.survey.refresh().await;
             }
         }
@@ -128,8 +147,11 @@ impl<'a> Run<'a> {
     async fn run_early_roles(&mut self, pass: &Pass<'a>, phase: Phase, ledger: &Ledger) -> Result<()> {
         let changes = pass.run(phase, self.scene(ledger, &|_| false)).await;
         let has_failures = self.survey.machines.iter().any(|machine| ledger.blocker(&machine.host.name).is_some());
-        if changes.values().any(|changes| !changes.is_empty()) || (has_failures && pass.has_work_in(phase)) {
+        if changes.values().any(|changes| !changes.is_empty())
+            || (has_failures && self.intent.agenda.has_work_in(phase))
+        {
             self.survey.refresh().await;
+            self.mark_reclaimed()?;
             self.plan = None;
         }
         if self.plan.is_none() {
@@ -178,6 +200,30 @@ impl<'a> Run<'a> {
         {
             ledger.skip(host, problem);
         }
+    }
+
+    /// From here on, a host that is to be reclaimed counts as one with unfinished work of ours on it.
+    fn mark_reclaimed(&mut self) -> Result<()> {
+        let Some(cluster) = self.intent.cluster else { return Ok(()) };
+        let is_wanted = |host: &Host| self.intent.reclaim.contains(&host.name);
+        let all = self.survey.machines.iter().map(|machine| (machine.host, &machine.facts));
+        // Asking twice must not wipe what has joined by now, even if every control plane is named.
+        let ca = match membership::find(&cluster.name, all.clone().filter(|(host, _)| !is_wanted(host)))? {
+            None => membership::find(&cluster.name, all)?.cloned(),
+            found => found.cloned(),
+        };
+        for machine in self.survey.machines.iter_mut().filter(|machine| is_wanted(machine.host)) {
+            if membership::joined_ca(&cluster.name, &machine.facts).is_some_and(|joined| Some(joined) == ca.as_ref()) {
+                self.fleet
+                    .reporter
+                    .warn(format!("{} is in {} already, so it is not reclaimed", machine.host.name, cluster.name));
+                continue;
+            }
+            machine.facts.is_reclaimed = true;
+            machine.facts.record.cluster = Some(cluster.name.to_string());
+            machine.facts.record.unfinished = Some(Operation::Reset);
+        }
+        Ok(())
     }
 
     /// Not even a `prepare` role touches a node of another cluster.

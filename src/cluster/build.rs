@@ -11,6 +11,7 @@ use super::plan::{Action, NodePlan, Plan};
 use super::proof;
 use crate::host::record;
 use crate::kube::{Api, Node, kubeadm};
+use crate::network;
 use crate::report::{Problem, Reporter, Result};
 use crate::role::Mode;
 
@@ -82,9 +83,24 @@ impl<'a> Build<'_, 'a> {
         Ok(())
     }
 
+    async fn set_up(&self, node: &NodePlan<'a>) -> Result<()> {
+        if node.member.facts.is_reclaimed {
+            self.reporter.changing(&node.name, "wipe it of its old cluster");
+            let reclaimed = kubeadm::reclaim(
+                node.member.connection,
+                &self.layout.config.cluster.name,
+                network::OTHERS_LINKS,
+                node.member.host.is_control_plane(),
+            )
+            .await;
+            reclaimed.map_err(|problem| problem.under(format!("{} could not be reclaimed", node.name)))?;
+        }
+        node.setup.run(&node.member, Mode::Apply).await.map(drop)
+    }
+
     async fn found(&self, node: &NodePlan<'a>) -> Result<Api<'a>> {
         let (member, layout) = (&node.member, self.layout);
-        node.setup.run(member, Mode::Apply).await?;
+        self.set_up(node).await?;
         self.reporter.changing(&node.name, "kubeadm init");
         let created = async {
             let api =
@@ -100,7 +116,7 @@ impl<'a> Build<'_, 'a> {
         control_plane: impl Future<Output = Result<Api<'a>, Blocker>>,
         known: &[Node],
     ) {
-        if let Err(problem) = node.setup.run(&node.member, Mode::Apply).await {
+        if let Err(problem) = self.set_up(node).await {
             self.ledger.fail(&node.name, problem);
             return;
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::member::Member;
+use crate::checks::CONTROL_PLANE_MEMORY_MIB;
 use crate::inventory::{Cluster, Inventory};
 use crate::kube::{ClusterConfig, Foundations, Node, NodeConfig, Peer, Shared, Snapshot, WantedNode};
 use crate::model::{CheckName, Minor, Version};
@@ -69,7 +70,14 @@ impl<'a> Layout<'a> {
             resolver: member.facts.resolver.clone().unwrap_or("/etc/resolv.conf".to_owned()),
             taints: self.wanted_node(member).taints,
             kubelet: member.host.kubelet.clone(),
-            waived: member.host.waive.clone(),
+            // A shortfall that got past our own check is one that we only warn of.
+            waived: member
+                .host
+                .waive
+                .iter()
+                .copied()
+                .chain((member.facts.memory_mib < CONTROL_PLANE_MEMORY_MIB).then_some(CheckName::Memory))
+                .collect(),
         }
     }
 }

@@ -23,7 +23,7 @@ pub fn find<'a>(name: &Name, hosts: impl IntoIterator<Item = (&'a Host, &'a Fact
 }
 
 /// The CA of the cluster of this name that we joined the host to.
-fn joined_ca<'a>(name: &Name, facts: &'a Facts) -> Option<&'a CaDigest> {
+pub fn joined_ca<'a>(name: &Name, facts: &'a Facts) -> Option<&'a CaDigest> {
     let record = &facts.record;
     let is_ours =
         record.cluster.as_deref() == Some(name.as_str()) && record.unfinished.is_none() && record.ca == facts.ca;
@@ -35,7 +35,10 @@ pub fn has_joined(name: &Name, ca: Option<&CaDigest>, host: &Host, facts: &Facts
     let refuse = |why: String, hint: &str| {
         Err(Problem::new(format!("{} is not free to join {name}", host.name)).cause(why).hint(hint))
     };
-    let by_hand = "take it out of the inventory, or, if that cluster is finished with it, run `kubeadm reset` on it";
+    let by_hand = &format!(
+        "take it out of the inventory; or, if that cluster is finished with it, wipe it with `apply --reclaim {}`",
+        host.name
+    );
     let in_the_way = |path: &&String| host.is_control_plane() || !path.starts_with("/var/lib/etcd");
     let record = &facts.record;
     match (joined_ca(name, facts), record.cluster.as_deref()) {
@@ -66,7 +69,7 @@ pub fn has_joined(name: &Name, ca: Option<&CaDigest>, host: &Host, facts: &Facts
         (None, _) => match facts.leftovers.iter().find(in_the_way) {
             Some(path) => refuse(
                 format!("it has files of an earlier cluster, such as {path}"),
-                "move them away, if nothing needs them",
+                &format!("move them away, or have them cleared with `apply --reclaim {}`", host.name),
             ),
             None => Ok(false),
         },

@@ -19,6 +19,7 @@ mod member;
 mod membership;
 mod offer;
 mod plan;
+mod preflight;
 mod preview;
 mod proof;
 mod roles;

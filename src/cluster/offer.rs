@@ -20,5 +20,8 @@ pub async fn newest_patch(host: &Connection, sources: &Sources, minor: Minor) ->
         let problem = problem.under(format!("{} cannot reach the package source", host.name()));
         problem.hint("set `sources.preset: china`, or name a mirror in `sources.packages`")
     };
-    Ok(sources::newest_in(&reply.ok().map_err(unreachable)?.stdout(), minor))
+    Ok(sources::versions_in(&reply.ok().map_err(unreachable)?.stdout())
+        .into_iter()
+        .filter(|version| version.minor() == minor)
+        .max())
 }

@@ -10,8 +10,8 @@ use super::layout::Layout;
 use super::live::Live;
 use super::member::Member;
 use super::offer;
+use super::preflight::Preflight;
 use super::setup::{self, PEERS, Setup};
-use crate::checks::{self, Subject};
 use crate::inventory::{Cluster, Host};
 use crate::kube::{Node, Snapshot};
 use crate::model::{Name, Version, WantedVersion};
@@ -82,8 +82,14 @@ pub async fn make<'a>(
     let is_concerned = |(host, member): &(&Host, Result<Member>)| {
         (scope.may_change)(host) || member.as_ref().is_ok_and(|member| member.has_joined)
     };
-    let members =
-        Problem::gather(Member::all(cluster, survey)?.into_iter().filter(is_concerned).map(|(_, member)| member))?;
+    // Hosts that cannot be nodes at all go in the same report as the others' failed checks.
+    let mut failures = Vec::new();
+    let members = Member::all(cluster, survey)?.into_iter().filter(is_concerned);
+    let members: Vec<_> =
+        members.filter_map(|(_, member)| member.map_err(|problem| failures.push(problem)).ok()).collect();
+    if !members.iter().any(|member| member.host.is_control_plane()) {
+        Problem::any(std::mem::take(&mut failures))?;
+    }
     let live = Live::reach(&members, true).await?;
     let snapshot = live.as_ref().map(|live| live.snapshot.clone()).unwrap_or_default();
     let control_plane = members.iter().find(|member| member.is_running_control_plane());
@@ -106,7 +112,10 @@ pub async fn make<'a>(
         versions.push(node_version(member, version, &snapshot, &sources).await?);
     }
     let silent: Vec<_> = survey.unreachable.iter().map(|(host, _)| *host).collect();
-    preflight(cluster, &members, &versions, control_plane, scope).and(guard_etcd(&members, &silent, &snapshot))?;
+    let preflight =
+        Preflight { cluster, sources: &sources, members: &members, control_plane, is_unprepared: scope.is_unprepared };
+    failures.extend(preflight.run(&versions).await?.into_iter().chain(preflight.guard_etcd(&silent, &snapshot)));
+    Problem::any(failures)?;
     let layout = Layout::new(fleet.inventory, cluster, version, &members, &snapshot)?;
     for node in
         snapshot.nodes.iter().filter(|node| !fleet.inventory.nodes().any(|host| host.name.as_str() == node.name()))
@@ -169,55 +178,6 @@ async fn node_version(
         (None, Some(wanted)) if !wanted.admits(cluster) => resolve(wanted, member, sources).await,
         (None, _) => Ok(cluster),
     }
-}
-
-fn preflight(
-    cluster: &Cluster,
-    members: &[Member],
-    versions: &[Version],
-    control_plane: &Member,
-    scope: &Scope,
-) -> Result<()> {
-    let mut failures = Vec::new();
-    for (member, version) in members.iter().zip(versions).filter(|(member, _)| !member.has_joined) {
-        let (host, facts, control_plane) = (member.host, &member.facts, &control_plane.facts);
-        let findings = checks::preflight(&Subject {
-            host,
-            facts,
-            minor: version.minor(),
-            network: cluster.network,
-            control_plane,
-        });
-        let reporter = member.connection.reporter();
-        findings.warnings.into_iter().for_each(|warning| reporter.warn(warning));
-        if (scope.is_unprepared)(host) {
-            findings.failures.iter().for_each(|failure| {
-                reporter.warn(format!("{}; it is checked again after the `prepare` roles", failure.message()))
-            });
-        } else {
-            failures.extend(findings.failures);
-        }
-    }
-    Problem::any(failures)
-}
-
-/// A new etcd member raises the quorum, so it joins only a healthy etcd that has no trace of it.
-fn guard_etcd(members: &[Member], silent: &[&Host], snapshot: &Snapshot) -> Result<()> {
-    let Some(newcomer) = members.iter().find(|member| member.host.is_control_plane() && !member.has_joined) else {
-        return Ok(());
-    };
-    let refusal = Problem::new(format!("{} cannot join as a control plane now", newcomer.name()));
-    if let Some(host) = silent.iter().find(|host| host.is_control_plane()) {
-        return Err(refusal
-            .cause(format!("the control plane {} cannot be reached", host.name))
-            .hint("bring it back first"));
-    }
-    if newcomer.facts.record.unfinished.is_none() && snapshot.node(newcomer.name()).is_some_and(Node::is_control_plane)
-    {
-        let hint = format!("remove its etcd member with etcdctl, then run `kubectl delete node {}`", newcomer.name());
-        return Err(refusal.cause("it was one before, and etcd may still count on it").hint(hint));
-    }
-    Ok(())
 }
 
 struct Planner<'p, 'a> {

@@ -24,6 +24,8 @@ pub struct HostPreview {
     pub name: Name,
     pub kind: Kind,
     pub os: String,
+    /// Whether it is first wiped of another cluster.
+    pub reclaim: bool,
     /// By the `prepare` and `before` roles, and by those that set a node up.
     pub changes: Vec<Change>,
     pub action: Action,

@@ -70,12 +70,8 @@ impl<'a> Pass<'a> {
         Ok(Self { fleet, agenda, mode, taken, given: RefCell::default(), doubts: RefCell::default() })
     }
 
-    pub fn has_work_in(&self, phase: Phase) -> bool {
-        self.agenda.tasks.keys().any(|index| self.agenda.playbook.uses[*index].phase == phase)
-    }
-
     pub async fn run(&self, phase: Phase, scene: Scene<'_, 'a>) -> Changes<'a> {
-        if !self.has_work_in(phase) {
+        if !self.agenda.has_work_in(phase) {
             return Changes::new();
         }
         let verb = if self.mode == Mode::Plan { "Planning" } else { "Running" };

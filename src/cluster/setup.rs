@@ -13,11 +13,12 @@ use crate::network::PodNetwork;
 use crate::report::Result;
 use crate::role::{self, Call, Change, Mode, Target};
 
-const BEFORE_THE_NETWORK: [&str; 12] = [
+const BEFORE_THE_NETWORK: [&str; 13] = [
     "swap",
     "kernel",
     "selinux",
     "network-manager",
+    "vault",
     "packages",
     "time-sync",
     "containerd",
@@ -78,7 +79,7 @@ fn node(layout: &Layout, member: &Member, version: Version, replaces_containerd:
     let (host, facts) = (member.host, &member.facts);
     let (cluster_version, sources, foundations) =
         (layout.config.version, &layout.config.sources, &layout.shared.foundations);
-    let has = |program: &str| facts.programs.iter().any(|installed| installed == program);
+    let has = |program: &str| facts.has(program);
 
     // Only the minor that made the cluster may join a node to it.
     let kubeadm = if version.minor() == cluster_version.minor() { version } else { cluster_version };

@@ -25,6 +25,8 @@ const STORES: [&[&str]; 4] = [
 
 #[derive(Debug, Deserialize)]
 pub struct Wanted {
+    /// For messages.
+    pub file: String,
     pub pause_image: String,
     pub root: Option<String>,
     /// The user's own keys, which win.
@@ -47,13 +49,11 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
     let earlier: Vec<Vec<String>> =
         notes.iter().flat_map(|note| serde_json::from_str::<Vec<_>>(&note[NOTE.len()..])).flatten().collect();
     let parsed = rest.concat().parse::<DocumentMut>();
-    let mut document = parsed.map_err(|error| format!("containerd's config.toml is not valid: {}", error.message()))?;
+    let mut document = parsed.map_err(|error| format!("{} is not valid: {}", wanted.file, error.message()))?;
     let layout = match document.get("version").and_then(Item::as_integer) {
         Some(layout @ 2..) => layout,
         _ if document.get("plugins").and_then(Item::as_table_like).is_some_and(|plugins| !plugins.is_empty()) => {
-            return Err(
-                "containerd's config.toml has plugin settings but no `version = 2`: convert it first".to_owned()
-            );
+            return Err(format!("{} has plugin settings but no `version = 2`: convert it first", wanted.file));
         }
         _ if installed < Version(2, 0, 0) => 2,
         _ => 3,
@@ -80,10 +80,7 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
     if let Some(moved) =
         stores(&document).iter().zip(stores_before).position(|(now, before)| wanted.in_use && *now != before)
     {
-        return Err(format!(
-            "containerd's `{}` cannot be changed under a node's running pods",
-            STORES[moved].join(".")
-        ));
+        return Err(format!("containerd's `{}` cannot be changed under running containers", STORES[moved].join(".")));
     }
     let note = if keys.is_empty() { String::new() } else { format!("{NOTE}{}\n", json!(keys)) };
     Ok(format!("{}\n{note}", document.to_string().trim_end_matches('\n')))
@@ -182,7 +179,13 @@ mod tests {
     use super::*;
 
     fn with(existing: &str, installed: Version, extra: Value, in_use: bool) -> Result<String, String> {
-        let wanted = Wanted { pause_image: "registry.example/pause:3.10".into(), root: None, extra, in_use };
+        let wanted = Wanted {
+            file: "config.toml".into(),
+            pause_image: "registry.example/pause:3.10".into(),
+            root: None,
+            extra,
+            in_use,
+        };
         let once = configure(existing, installed, &wanted)?;
         assert_eq!(configure(&once, installed, &wanted).as_ref(), Ok(&once), "a second run changed the file");
         Ok(once)

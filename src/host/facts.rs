@@ -35,6 +35,16 @@ pub struct Facts {
     pub time_services: Vec<String>,
     #[serde(skip)]
     pub has_systemd: bool,
+    /// Whether ufw or firewalld is on.
+    #[serde(skip)]
+    pub has_firewall: bool,
+    #[serde(skip)]
+    pub machine_id: Option<String>,
+    #[serde(skip)]
+    pub product_uuid: Option<String>,
+    /// Whether `--reclaim` is to take it from another cluster.
+    #[serde(skip)]
+    pub is_reclaimed: bool,
     /// The host's clock less ours, in seconds.
     #[serde(skip)]
     pub clock_ahead: i64,
@@ -58,6 +68,11 @@ pub struct Facts {
     pub listeners: Vec<Listener>,
     #[serde(skip)]
     pub containerd: Option<Version>,
+    #[serde(skip)]
+    pub kubelet: Option<Version>,
+    /// The room for images and pods: the least of the two.
+    #[serde(skip)]
+    pub free_mib: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -72,6 +87,8 @@ pub struct Route {
     /// Absent for the default route.
     pub to: Option<Cidr>,
     pub device: String,
+    /// Whether Calico put it there.
+    pub is_from_bird: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -85,8 +102,14 @@ impl Facts {
         let script = Script::to("read the host's facts")
             .set("address", &host.address)
             .set("is_node", host.kind != Kind::Other)
+            .set("containerd_root", host.containerd.root.as_ref().map_or("/var/lib/containerd", |root| root.as_str()))
             .set("record", record::FOLDER);
         Self::parse(&connection.ask(&script.code(template!("host/facts.sh"))).await?.ok()?)
+    }
+
+    /// Knows only the few programs that `programs` lists.
+    pub fn has(&self, program: &str) -> bool {
+        self.programs.iter().any(|installed| installed == program)
     }
 
     fn parse(reply: &Reply) -> Result<Self> {
@@ -110,6 +133,15 @@ impl Facts {
             has_network_manager: reply.get("network-manager").is_some(),
             programs: all("program").map(|frame| frame.detail.clone()).collect(),
             time_services: all("time-service").map(|frame| frame.detail.clone()).collect(),
+            has_firewall: reply.get("firewall").is_some(),
+            machine_id: Some(word("machine-id", 0)).filter(|id| !id.is_empty()),
+            product_uuid: Some(word("product-uuid", 0)).filter(|id| !id.is_empty()),
+            is_reclaimed: false,
+            free_mib: text("disks")
+                .lines()
+                .filter_map(|line| line.split_whitespace().nth(3)?.parse::<u64>().ok())
+                .min()
+                .map(|kib| kib / 1024),
             has_systemd: reply.get("systemd").is_some(),
             clock_ahead: word("clock", 0).parse().unwrap_or(0) - jiff::Timestamp::now().as_second(),
             routes: text("routes").lines().filter_map(route).collect(),
@@ -121,6 +153,7 @@ impl Facts {
             cni_configs: all("cni-config").map(|frame| frame.text().into()).collect(),
             listeners: text("listeners").lines().filter_map(listener).collect(),
             containerd: super::containerd::version(&text("containerd")),
+            kubelet: word("kubelet", 1).parse().ok(),
         })
     }
 }
@@ -148,7 +181,11 @@ fn route(line: &str) -> Option<Route> {
         range if range.contains('/') => Some(range.parse().ok()?),
         address => Some(format!("{address}/32").parse().ok()?),
     };
-    Some(Route { to, device: word_after(line, "dev")?.to_owned() })
+    Some(Route {
+        to,
+        device: word_after(line, "dev")?.to_owned(),
+        is_from_bird: word_after(line, "proto") == Some("bird"),
+    })
 }
 
 fn listener(line: &str) -> Option<Listener> {
@@ -193,5 +230,9 @@ mod tests {
         let line = r#"LISTEN 0 4096 [::]:6443 [::]:* users:(("nginx",pid=7,fd=3))"#;
         assert_eq!(listener(line), Some(Listener { port: 6443, program: "nginx".into() }));
         assert_eq!(route("10.244.0.7 via 192.0.2.1 dev tun0").unwrap().to, "10.244.0.7/32".parse().ok());
+        assert_eq!(
+            route("default \\\tnexthop via 192.0.2.1 dev eth0 weight 1 \\\tnexthop via 192.0.2.2 dev eth1").unwrap().to,
+            None
+        );
     }
 }

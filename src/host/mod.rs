@@ -3,6 +3,7 @@
 pub mod containerd;
 mod facts;
 mod os;
+pub mod probe;
 pub mod record;
 
 pub use facts::{Facts, Interface, Listener, Route};

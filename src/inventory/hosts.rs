@@ -12,6 +12,8 @@ use super::{Access, Containerd, Host, Kind, Settings, Variable, range};
 use crate::model::{self, Address, GroupName, Minor, Name};
 
 const MOST_HOSTS: usize = 10_000;
+/// Each host has its own copy of what it inherits.
+const MOST_VALUES: usize = 1_000_000;
 
 type Result<T> = std::result::Result<T, Mistake>;
 
@@ -35,7 +37,7 @@ pub fn resolve(file: &File, folder: &Path) -> Result<Vec<Host>> {
         vars: file.vars.clone(),
         ..Entry::default()
     };
-    let mut hosts = Vec::new();
+    let (mut hosts, mut values) = (Vec::new(), 0);
     let mut seen: HashMap<String, &Listing> = HashMap::new();
     for listing in &listings {
         let own_groups = listing.entry.map_or(&[][..], |entry| &entry.groups.0);
@@ -51,6 +53,14 @@ pub fn resolve(file: &File, folder: &Path) -> Result<Vec<Host>> {
             );
             check_versions(&host, layer, file)?;
         }
+        values += weight(&host);
+        if values > MOST_VALUES {
+            let message =
+                format!("the settings and variables come to more than {MOST_VALUES} values for all hosts together");
+            return Err(
+                Mistake::at(listing.line, message).hint("give large values to the roles that take them, under `with`")
+            );
+        }
         for identity in identities(&host) {
             if let Some(first) = seen.insert(identity.clone(), listing) {
                 let message = format!("{} has {identity}, and so has {} on line {}", host.name, first.name, first.line);
@@ -60,6 +70,22 @@ pub fn resolve(file: &File, folder: &Path) -> Result<Vec<Host>> {
         hosts.push(host);
     }
     Ok(hosts)
+}
+
+/// How many values a host holds, with long text counted as several.
+fn weight(host: &Host) -> usize {
+    fn of(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(of).sum::<usize>(),
+            Value::Object(entries) => {
+                1 + entries.iter().map(|(key, value)| 1 + key.len() / 64 + of(value)).sum::<usize>()
+            }
+            other => 1 + other.as_str().map_or(0, |text| text.len() / 64),
+        }
+    }
+    let settings = host.kubelet.values().chain(host.containerd.config.values()).map(of);
+    let variables = host.vars.values().map(|variable| 1 + of(&variable.value.json()));
+    settings.chain(variables).sum::<usize>() + host.labels.len() + host.taints.len() + host.groups.len()
 }
 
 /// What no two hosts may share.
@@ -194,6 +220,7 @@ fn lay_access(access: &mut Access, over: Access, folder: &Path) {
     replace(&mut access.config, over.config.map(locate));
     replace(&mut access.known_hosts, over.known_hosts.map(locate));
     replace(&mut access.password, over.password);
+    replace(&mut access.passphrase, over.passphrase);
     replace(&mut access.sudo_password, over.sudo_password);
 }
 

@@ -119,6 +119,7 @@ pub struct SourceSettings {
     pub containerd: Option<Url>,
     pub images: Option<ImageRepository>,
     pub helm: Option<Url>,
+    pub vault: Option<Url>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -223,6 +224,8 @@ pub struct Access {
     pub password: Option<SecretSource>,
     #[serde(deserialize_with = "schema::secret_source")]
     pub sudo_password: Option<SecretSource>,
+    #[serde(deserialize_with = "schema::secret_source")]
+    pub passphrase: Option<SecretSource>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

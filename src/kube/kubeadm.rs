@@ -52,7 +52,7 @@ use super::api::{kubectl_script, list};
 use super::ticket::Token;
 use super::{Api, ClusterConfig, ControlPlaneTicket, JoinTicket, NodeConfig, Shared};
 use crate::host::record::{self, Operation};
-use crate::model::Secret;
+use crate::model::{Name, Secret};
 use crate::report::Result;
 use crate::ssh::{Connection, Script, template};
 
@@ -99,6 +99,19 @@ pub async fn join_control_plane(
 pub async fn reset(host: &Connection) -> Result<()> {
     let script = record::script("reset the node").within(PATIENCE);
     run(host, &script.code(template!("cluster/wipe.sh")).code(template!("cluster/reset.sh"))).await
+}
+
+/// Wipes a host of whatever cluster it is in. `links` matches the names of other pod networks' links.
+pub async fn reclaim(host: &Connection, cluster: &Name, links: &str, needs_etcd: bool) -> Result<()> {
+    let script = record::script("wipe the host")
+        .within(PATIENCE)
+        .set("old_links", links)
+        .set("needs_etcd", needs_etcd)
+        .code(template!("cluster/wipe.sh"));
+    // As it stands in a kubeconfig, to know that cluster's own by.
+    let script = script.code("old_ca=$(base64 -w 0 /etc/kubernetes/pki/ca.crt 2>/dev/null) || true");
+    let script = script.code("note journal reset").call("note cluster", [cluster]).code(r#"rm -f "$record/ca""#);
+    run(host, &script.code(template!("cluster/reset.sh")).code(template!("cluster/reclaim.sh"))).await
 }
 
 async fn join_with_keys(

@@ -16,6 +16,7 @@ pub use shared::{Foundations, Peer, Shared};
 pub use ticket::{ControlPlaneTicket, JoinTicket};
 
 pub const API_PORT: u16 = 6443;
+pub const KUBELET_PORT: u16 = 10250;
 /// Every node balances this port of its own over the control planes.
 pub const ENDPOINT_PORT: u16 = 6444;
 

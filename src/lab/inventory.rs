@@ -62,6 +62,7 @@ pub fn render(
             "containerd": format!("http://{mirror}/docker"),
             "images": format!("http://{mirror}:5000"),
             "helm": format!("http://{mirror}/helm"),
+            "vault": format!("http://{mirror}/vault"),
         }),
     };
     for (host, address) in original.hosts.iter().zip(addresses) {

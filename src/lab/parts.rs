@@ -97,7 +97,7 @@ impl<'a> Parts<'a> {
         if self.mode == Mode::Closed {
             self.script("packages", None, "distributions.sh", None).await?;
             let cluster = inventory.cluster.iter().map(|cluster| cluster.kubernetes);
-            for wanted in cluster.chain(inventory.nodes().filter_map(|host| host.kubernetes)) {
+            for wanted in cluster.chain(inventory.hosts.iter().filter_map(|host| host.kubernetes)) {
                 let version = self.resolve(wanted).await?.to_string();
                 self.script(&version, None, "kubernetes.sh", Some(&version)).await?;
             }

@@ -66,6 +66,12 @@ impl ImageRepository {
         self.0.trim_start_matches("http://")
     }
 
+    /// Where the registry answers.
+    pub fn api(&self) -> String {
+        let scheme = if self.plain_http_host().is_some() { "http" } else { "https" };
+        format!("{scheme}://{}/v2/", self.prefix().split('/').next().unwrap_or_default())
+    }
+
     /// The registry's `host[:port]`, if it is reached without TLS.
     pub fn plain_http_host(&self) -> Option<&str> {
         self.0.strip_prefix("http://")?.split('/').next()

@@ -4,6 +4,9 @@ mod builtin;
 mod none;
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::inventory::{Network, Plugin};
 use crate::model::Cidr;
@@ -42,4 +45,12 @@ impl PodNetwork {
 pub fn free_ranges(network: Network, taken: impl IntoIterator<Item = Cidr>) -> impl Iterator<Item = Cidr> {
     let taken: HashSet<_> = taken.into_iter().collect();
     network.pods.subnets(Network::NODE_PREFIX).filter(move |range| !taken.contains(range))
+}
+
+/// The names of the links that other pod networks, and kube-proxy, make.
+pub const OTHERS_LINKS: &str = r"^(cni0|flannel[.-].*|cali.+|tunl0|vxlan(-v6)?\.calico|weave|datapath|vxlan-6784|vethwe.*|cilium_.*|lxc_health|kube-ipvs0|kube-bridge)$";
+
+pub fn is_a_pod_networks_link(name: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(OTHERS_LINKS).expect("this is a regular expression"));
+    PATTERN.is_match(name)
 }

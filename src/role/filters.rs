@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{IpAdd, IpNet, IpSub};
-use minijinja::value::{Kwargs, Serde};
+use minijinja::value::{Kwargs, Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, Value};
 use regex::{Regex, RegexBuilder};
 
@@ -12,6 +12,8 @@ use crate::host::containerd;
 use crate::inventory::yaml::{self, Document};
 use crate::model;
 use crate::ssh::quote;
+
+const LARGEST_RESULT: usize = 16 << 20;
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -59,6 +61,21 @@ fn json(value: &Value) -> Result<serde_json::Value> {
     if value.is_undefined() {
         return Err(ErrorKind::UndefinedError.into());
     }
+    // Lists that hold each other twice are small only until they are written out.
+    let (mut pending, mut size) = (vec![value.clone()], 0);
+    while let Some(next) = pending.pop() {
+        size += size_of::<serde_json::Value>() + next.as_str().map_or(0, str::len);
+        if size > LARGEST_RESULT {
+            return Err(invalid("the result would be too large"));
+        }
+        match next.kind() {
+            ValueKind::Map => {
+                pending.extend(next.try_iter()?.flat_map(|key| [next.get_item(&key).unwrap_or_default(), key]))
+            }
+            ValueKind::Seq | ValueKind::Iterable => pending.extend(next.try_iter()?),
+            _ => {}
+        }
+    }
     serde_json::to_value(value).map_err(invalid)
 }
 
@@ -94,7 +111,15 @@ fn regex_replace(text: &str, pattern: &str, replacement: Option<&str>, options: 
     if ours.contains(|c: char| ('\u{1}'..='\u{7}').contains(&c)) {
         return Err(invalid(r"double the backslash of a group, as in '\\1'"));
     }
-    Ok(compile(pattern, &options)?.replace_all(text, &*ours).into_owned())
+    let pattern = compile(pattern, &options)?;
+    // Each group may stand for the whole match.
+    let groups = ours.matches("${").count();
+    if pattern.find_iter(text).count().saturating_mul(ours.len()).saturating_add(groups.saturating_mul(text.len()))
+        > LARGEST_RESULT
+    {
+        return Err(invalid("the result would be too large"));
+    }
+    Ok(pattern.replace_all(text, &*ours).into_owned())
 }
 
 fn regex_search(text: &str, pattern: &str, options: Kwargs) -> Result<Option<String>> {

@@ -9,7 +9,7 @@ use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Va
 use super::filters;
 
 /// A fraction of a second of work.
-const FUEL: u64 = 2_000_000;
+const FUEL: u64 = 1_000_000;
 
 /// The compiled templates of one role.
 pub struct Templates(Environment<'static>);

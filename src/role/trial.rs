@@ -55,7 +55,11 @@ impl Role {
                     .any(|start| path.starts_with(start));
             !is_a_fact && ["item", "groups", "cluster", "host"].contains(&input_of(path))
         };
-        let is_real = step.variables.iter().all(|path| is_from_the_inventory(path) || is_taken(input_of(path)));
+        let is_a_function = |path: &str| self.templates.globals().any(|global| global == path);
+        let is_real = step
+            .variables
+            .iter()
+            .all(|path| is_from_the_inventory(path) || is_taken(input_of(path)) || is_a_function(path));
         let as_it_stands =
             step.render(&self.templates, context).map(drop).err().filter(|wrong| is_real || wrong.fault.is_certain);
         // `when` and an empty loop must not hide a mistake.

@@ -8,6 +8,7 @@ struct Locations {
     containerd: &'static str,
     images: &'static str,
     helm: &'static str,
+    vault: &'static str,
 }
 
 const UPSTREAM: Locations = Locations {
@@ -15,6 +16,7 @@ const UPSTREAM: Locations = Locations {
     containerd: "https://download.docker.com",
     images: "registry.k8s.io",
     helm: "https://get.helm.sh",
+    vault: "https://vault.centos.org",
 };
 
 const CHINA: Locations = Locations {
@@ -22,6 +24,7 @@ const CHINA: Locations = Locations {
     containerd: "https://mirrors.aliyun.com/docker-ce",
     images: "registry.aliyuncs.com/google_containers",
     helm: UPSTREAM.helm,
+    vault: "https://mirrors.aliyun.com/centos-vault",
 };
 
 /// What the open lab starts from.
@@ -36,6 +39,8 @@ pub struct Sources {
     pub images: ImageRepository,
     /// The folder that holds helm's release archives.
     pub helm: String,
+    /// Where the releases of CentOS that have ended are kept.
+    pub vault: String,
 }
 
 impl Sources {
@@ -47,6 +52,7 @@ impl Sources {
         Self {
             packages: settings.packages.as_ref().map_or(preset.packages, |url| url.as_str()).to_owned(),
             containerd: settings.containerd.as_ref().map_or(preset.containerd, |url| url.as_str()).to_owned(),
+            vault: settings.vault.as_ref().map_or(preset.vault, |url| url.as_str()).to_owned(),
             helm: settings.helm.as_ref().map_or(preset.helm, |url| url.as_str()).to_owned(),
             images: settings.images.clone().unwrap_or_else(|| preset.images.parse().expect("presets are valid")),
         }
@@ -79,16 +85,12 @@ impl Sources {
     }
 }
 
-/// The newest kubeadm release of `minor` in a package index.
-pub fn newest_in(index: &str, minor: Minor) -> Option<Version> {
+/// The kubeadm releases in a package index.
+pub fn versions_in(index: &str) -> Vec<Version> {
     let kubeadm = index.split("\n\n").filter(|entry| entry.lines().any(|line| line == "Package: kubeadm"));
     let versions = kubeadm.filter_map(|entry| entry.lines().find_map(|line| line.strip_prefix("Version: ")));
     // A tilde marks an alpha, beta or release candidate.
-    versions
-        .filter(|text| !text.contains('~'))
-        .flat_map(str::parse::<Version>)
-        .filter(|version| version.minor() == minor)
-        .max()
+    versions.filter(|text| !text.contains('~')).flat_map(str::parse).collect()
 }
 
 #[cfg(test)]
@@ -107,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn the_newest_release_is_found_by_number() {
+    fn only_kubeadms_full_releases_count() {
         let entry = |name: &str, version: &str| format!("Package: {name}\nVersion: {version}\n\n");
         let index = [
             ("kubeadm", "1.34.9-1.1"),
@@ -116,7 +118,6 @@ mod tests {
             ("cri-tools", "1.34.20-1.1"),
         ];
         let index: String = index.iter().map(|(name, version)| entry(name, version)).collect();
-        assert_eq!(newest_in(&index, Minor(34)), Some(Version(1, 34, 10)));
-        assert_eq!(newest_in(&index, Minor(33)), None);
+        assert_eq!(versions_in(&index), [Version(1, 34, 9), Version(1, 34, 10)]);
     }
 }

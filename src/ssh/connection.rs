@@ -18,6 +18,8 @@ use crate::model::{Name, random_word};
 use crate::report::{Problem, Reporter, Result};
 
 const RECONNECT_DEADLINE: Duration = Duration::from_secs(60);
+/// How long we wait for the last command of a run that has died.
+const LAST_COMMAND: Duration = Duration::from_secs(900);
 const MOST_RECONNECTS: usize = 5;
 
 /// Who a run is, for whoever finds a host locked.
@@ -127,12 +129,21 @@ impl Connection {
     /// Takes the host's lock until this connection ends.
     pub async fn lock(&self, holder: &Holder) -> Result<()> {
         let mut lane = self.main.lock().await;
-        let script = Script::to("take the lock").set("holder", &holder.0).code(template!("shell/lock.sh"));
+        let script = Script::to("take the lock")
+            .within(LAST_COMMAND + Duration::from_secs(10))
+            .set("holder", &holder.0)
+            .set("patience", LAST_COMMAND.as_secs())
+            .code(template!("shell/lock.sh"));
         let shell = self.shell(&mut lane).await?;
-        if let Some(other) = with_lock_in_reach(shell, &script).await?.get("held") {
+        let mut listener = |frame: &Frame| {
+            if frame.label == "waiting" {
+                self.reporter().note(format!("{}: waiting for the last command of a run that has ended", self.name()));
+            }
+        };
+        if let Some(other) = with_lock_in_reach(shell, &script, &mut listener).await?.get("held") {
             return Err(Problem::new(format!("{} is being changed by another run", self.name()))
                 .cause(format!("its lock is held by {}", other.lines().next().unwrap_or("an unknown run")))
-                .hint("wait for that run. If it was killed, the lock goes when its last command on the host ends"));
+                .hint("wait for that run. If its machine has lost its link, the lock goes within a minute of its last command"));
         }
         lane.lock = Some(Lock { holder: holder.clone(), shell_pid: shell.pid.clone(), changes: 0 });
         Ok(())
@@ -233,7 +244,9 @@ impl Connection {
         let session = self.session().await?;
         match (Shell::open(session.clone(), &self.login).await, session) {
             (Ok(shell), _) => Ok(shell),
-            (Err(problem), Some(session)) => Err(Refusal { problem, may_pass: session.check().await.is_err() }),
+            (Err(problem), Some(session)) => {
+                Err(Refusal { problem, may_pass: session.check().await.is_err(), was_crowded_out: false })
+            }
             (Err(problem), None) => Err(problem.into()),
         }
     }
@@ -253,8 +266,8 @@ impl Connection {
 }
 
 /// Runs one of the two scripts that may touch the lock's file descriptor.
-async fn with_lock_in_reach(shell: &mut Shell, script: &Script) -> Result<Reply> {
-    let mut collector = Collector { script, listener: &mut |_| {}, frames: Vec::new(), size: 0, heard: 0 };
+async fn with_lock_in_reach(shell: &mut Shell, script: &Script, listener: &mut dyn FnMut(&Frame)) -> Result<Reply> {
+    let mut collector = Collector { script, listener, frames: Vec::new(), size: 0, heard: 0 };
     let reply = collector.exchange(shell, "kw_answer").await;
     reply.map_err(|kind| Problem::new(format!("cannot {}", script.purpose)).cause(kind))?.ok()
 }
@@ -268,7 +281,7 @@ async fn resume(shell: &mut Shell, lock: &mut Lock, patience: Duration) -> Resul
         .set("number", lock.changes)
         .set("patience", patience.as_secs())
         .code(template!("shell/resume.sh"));
-    let reply = with_lock_in_reach(shell, &script).await?;
+    let reply = with_lock_in_reach(shell, &script, &mut |_| {}).await?;
     if reply.get("lost").is_some() {
         return Err(Problem::new("the lock was lost while the connection was down")
             .cause("the host restarted, or another run took it")

@@ -1,16 +1,15 @@
 //! What it takes to log in to a host, with its secrets fetched.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tokio::sync::Semaphore;
 
 use super::Connection;
+use super::askpass::Keyring;
 use crate::inventory::{Access, Host};
 use crate::model::{Name, Secret, SecretSource, Secrets};
 use crate::report::{Reporter, Result};
-
-/// Set for `ssh`, which runs this program again to be told the password.
-pub const ASKPASS_VARIABLE: &str = "KUBEWRIGHT_ASKPASS";
 
 const HANDSHAKES: usize = 64;
 /// sshd starts to drop connections when ten are unauthenticated.
@@ -22,23 +21,35 @@ pub(super) struct Login {
     pub access: Access,
     pub password: Option<Secret>,
     pub sudo_password: Option<Secret>,
-    pub handshakes: Arc<Semaphore>,
+    pub passphrase: Option<Secret>,
+    pub shared: Arc<Shared>,
+    /// Learnt from sudo's first refusal.
+    pub needs_terminal: AtomicBool,
     pub reporter: Reporter,
+}
+
+/// What the logins of one run have in common.
+pub(super) struct Shared {
+    pub direct: Semaphore,
+    pub jumped: Semaphore,
+    pub keyring: Keyring,
 }
 
 /// Opens the connections of one run.
 pub struct Dialer<'a> {
     secrets: &'a Secrets,
     reporter: Reporter,
-    direct: Arc<Semaphore>,
-    jumped: Arc<Semaphore>,
+    shared: Arc<Shared>,
 }
 
 impl<'a> Dialer<'a> {
     pub fn new(secrets: &'a Secrets, reporter: &Reporter) -> Self {
-        let (direct, jumped) =
-            (Semaphore::new(HANDSHAKES).into(), Semaphore::new(HANDSHAKES_THROUGH_JUMP_HOSTS).into());
-        Self { secrets, reporter: reporter.clone(), direct, jumped }
+        let shared = Shared {
+            direct: Semaphore::new(HANDSHAKES),
+            jumped: Semaphore::new(HANDSHAKES_THROUGH_JUMP_HOSTS),
+            keyring: Keyring::default(),
+        };
+        Self { secrets, reporter: reporter.clone(), shared: shared.into() }
     }
 
     /// Fetches the secrets that `host` needs. Nothing is contacted until the connection is used.
@@ -50,7 +61,9 @@ impl<'a> Dialer<'a> {
             access: host.ssh.clone(),
             password: fetch(&host.ssh.password)?,
             sudo_password: fetch(&host.ssh.sudo_password)?,
-            handshakes: if host.ssh.jump.is_some() { &self.jumped } else { &self.direct }.clone(),
+            passphrase: fetch(&host.ssh.passphrase)?,
+            shared: self.shared.clone(),
+            needs_terminal: false.into(),
             reporter: self.reporter.clone(),
         }))
     }

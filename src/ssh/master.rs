@@ -5,7 +5,7 @@
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,8 @@ use openssh::Session;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::login::{ASKPASS_VARIABLE, Login};
+use super::askpass;
+use super::login::Login;
 use crate::report::{Problem, Result};
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(45);
@@ -45,16 +46,34 @@ pub(super) struct Master {
 pub(super) struct Refusal {
     pub problem: Problem,
     pub may_pass: bool,
+    pub was_crowded_out: bool,
 }
 
 impl<E: Into<Problem>> From<E> for Refusal {
     fn from(problem: E) -> Self {
-        Self { problem: problem.into(), may_pass: false }
+        Self { problem: problem.into(), may_pass: false, was_crowded_out: false }
     }
 }
 
 impl Master {
+    /// A busy sshd drops some new connections before they log in, so that alone is tried again.
     pub async fn start(login: &Login) -> Result<Self, Refusal> {
+        let settings = Settings::of(login).await?;
+        let mut pauses = [200, 600, 1500, 3000].map(Duration::from_millis).into_iter();
+        loop {
+            match (Self::try_once(login, &settings).await, pauses.next()) {
+                (Err(refusal), Some(pause)) if refusal.was_crowded_out => {
+                    tokio::time::sleep(
+                        pause.mul_f64(0.5 + f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)),
+                    )
+                    .await;
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    async fn try_once(login: &Login, settings: &Settings) -> Result<Self, Refusal> {
         // Socket paths are limited to about 100 bytes, which rules out macOS's temporary folder.
         let folder = tempfile::Builder::new()
             .prefix("kubewright-")
@@ -63,34 +82,34 @@ impl Master {
         let folder = folder.context("cannot make a folder for the SSH socket")?;
         let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
         let log_file = File::options().create(true).append(true).open(&log).context("cannot make the SSH log")?;
-        let _turn = login.handshakes.acquire().await;
+        let _turn = if settings.is_indirect { &login.shared.jumped } else { &login.shared.direct }.acquire().await;
 
-        let settings = Settings::of(login).await?;
+        let typed = || login.shared.keyring.passphrase(&settings.keys, login.access.key.is_some(), &login.reporter);
+        let passphrase = login.passphrase.clone().or_else(|| login.password.is_none().then(typed)?);
         let mut command = ssh(login);
+        let batch = if askpass::arrange(&mut command, login.password.as_ref(), passphrase.as_ref())? {
+            "BatchMode no"
+        } else {
+            "BatchMode yes"
+        };
+        command.args(["-o", batch]);
         if settings.jump.is_some() {
             let config = folder.path().join("config");
-            std::fs::write(&config, config_for_jump(login, &settings)).context("cannot write an SSH configuration")?;
+            std::fs::write(&config, config_for_jump(login, settings, batch))
+                .context("cannot write an SSH configuration")?;
             // The last -F counts.
             command.arg("-F").arg(config);
         }
         command.args(["-M", "-N", "-f", "-S"]).arg(&socket).arg("-E").arg(&log).stdout(Stdio::null()).stderr(log_file);
         command.args(OPTIONS.iter().flat_map(|option| ["-o", option]));
         command.args(["-o", &format!("StrictHostKeyChecking={}", settings.host_key_policy)]);
-        match &login.password {
-            None => command.args(["-o", "BatchMode=yes"]),
-            Some(password) => command
-                .args(["-o", "BatchMode=no"])
-                .env("SSH_ASKPASS", std::env::current_exe().context("cannot find this program")?)
-                .env("SSH_ASKPASS_REQUIRE", "force")
-                .env(ASKPASS_VARIABLE, password.expose()),
-        };
         let status = tokio::time::timeout(LOGIN_DEADLINE, command.args(["--", &login.destination]).status()).await;
 
         let log = String::from_utf8_lossy(&std::fs::read(&log).context("cannot read the SSH log")?).into_owned();
         match status {
             Ok(Ok(status)) if status.success() => {}
-            Ok(_) => return Err(refusal(login, &settings, &log)),
-            Err(_) => return Err(refusal(login, &settings, &format!("{log}\nThe login timed out."))),
+            Ok(_) => return Err(refusal(login, settings, &log)),
+            Err(_) => return Err(refusal(login, settings, &format!("{log}\nThe login timed out."))),
         }
         if log.contains("Permanently added") {
             let key = log.lines().rev().find_map(|line| line.strip_prefix("debug1: Server host key: "));
@@ -131,13 +150,18 @@ fn quoted(path: &Path) -> String {
 }
 
 /// What ssh makes of the inventory and the user's configuration together.
-struct Settings {
+pub(super) struct Settings {
     host_key_policy: &'static str,
     jump: Option<String>,
+    /// Through a jump host or a proxy command.
+    pub is_indirect: bool,
+    pub hostname: String,
+    /// The private keys that it would try, and that exist.
+    keys: Vec<PathBuf>,
 }
 
 impl Settings {
-    async fn of(login: &Login) -> Result<Self> {
+    pub async fn of(login: &Login) -> Result<Self> {
         let output = ssh(login).args(["-G", "--", &login.destination]).output().await;
         let output =
             output.map_err(|error| Problem::new("cannot run ssh").cause(error).hint("install the OpenSSH client"))?;
@@ -150,15 +174,31 @@ impl Settings {
         let setting = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
         // New keys are remembered and changed ones refused, unless the user's settings are stricter still.
         let host_key_policy = if setting("stricthostkeychecking") == Some("true") { "yes" } else { "accept-new" };
-        Ok(Self { host_key_policy, jump: setting("proxyjump").map(String::from) })
+        let locate = |path: &str| {
+            path.strip_prefix("~/").zip(std::env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
+        };
+        let keys = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("identityfile "))
+            .map(locate)
+            .filter(|key: &PathBuf| key.is_file())
+            .collect();
+        let (jump, hostname) =
+            (setting("proxyjump").map(String::from), setting("hostname").unwrap_or(&login.destination).to_owned());
+        Ok(Self {
+            host_key_policy,
+            is_indirect: jump.is_some() || setting("proxycommand").is_some(),
+            jump,
+            hostname,
+            keys,
+        })
     }
 }
 
 /// Options on the command line do not reach a jump host, but a configuration file does.
-fn config_for_jump(login: &Login, settings: &Settings) -> String {
+fn config_for_jump(login: &Login, settings: &Settings, batch: &str) -> String {
     let access = &login.access;
-    let batch = if login.password.is_some() { "no" } else { "yes" };
-    let mut config = format!("BatchMode {batch}\nConnectTimeout 10\nNumberOfPasswordPrompts 1\n");
+    let mut config = format!("{batch}\nConnectTimeout 10\nNumberOfPasswordPrompts 1\n");
     config.extend(access.key.iter().map(|key| format!("IdentityFile {}\n", quoted(key))));
     config.extend(access.known_hosts.iter().map(|file| format!("UserKnownHostsFile {}\n", quoted(file))));
     config += &match &access.config {
@@ -186,19 +226,12 @@ fn refusal(login: &Login, settings: &Settings, log: &str) -> Refusal {
     } else if has(&["Host key verification failed"]) {
         last_words.hint("your SSH settings accept only known host keys: log in once with ssh to add this one").into()
     } else if has(&["Permission denied", "Too many authentication failures"]) {
-        last_words.hint("check `ssh.user` and `ssh.key`, load the key with ssh-add, or give a password with -k").into()
+        last_words.hint("check `ssh.user` and `ssh.key`, and the key's passphrase; or give a password with -k").into()
     } else {
-        let may_pass = has(&[
-            "Connection refused",
-            "timed out",
-            "No route",
-            "unreachable",
-            "Connection reset",
-            "Connection closed",
-        ]);
-        Refusal {
-            problem: last_words.hint("check that the host is up, and that its address and SSH port are right"),
-            may_pass,
-        }
+        let is_down = has(&["Connection refused", "timed out", "No route", "unreachable", "open failed"]);
+        let was_crowded_out =
+            !is_down && has(&["kex_exchange_identification", "Connection reset", "Connection closed"]);
+        let problem = last_words.hint("check that the host is up, and that its address and SSH port are right");
+        Refusal { problem, may_pass: is_down || was_crowded_out, was_crowded_out }
     }
 }

@@ -1,6 +1,8 @@
 //! One connection a host, with a root shell kept open on it.
 
+pub mod askpass;
 mod connection;
+mod forward;
 mod frame;
 mod login;
 mod master;
@@ -11,6 +13,6 @@ mod transfer;
 
 pub use connection::{Connection, Holder};
 pub use frame::{Frame, Reply};
-pub use login::{ASKPASS_VARIABLE, Dialer};
+pub use login::Dialer;
 pub(crate) use script::template;
 pub use script::{Script, quote};

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -41,9 +42,25 @@ pub(super) struct Channel {
 impl Channel {
     /// Becomes root through `session`, or on this machine if there is none, and runs `opening` up to its first frame.
     pub async fn open(session: Option<Arc<Session>>, login: &Login, opening: &Script) -> Result<(Self, Frame)> {
+        let had_terminal = login.needs_terminal.load(Ordering::Relaxed);
+        match Self::try_once(session.clone(), login, opening, had_terminal).await {
+            Err(problem) if !had_terminal && problem.to_string().contains("must have a tty") => {
+                login.needs_terminal.store(true, Ordering::Relaxed);
+                Self::try_once(session, login, opening, true).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn try_once(
+        session: Option<Arc<Session>>,
+        login: &Login,
+        opening: &Script,
+        with_terminal: bool,
+    ) -> Result<(Self, Frame)> {
         // Anyone on the host can read the greeting in a command line, so frames have a mark of their own.
         let (greeting, mark) = (random_word(16), random_word(26));
-        let command = become_root(&greeting, login.sudo_password.is_some());
+        let command = become_root(&greeting, login.sudo_password.is_some(), with_terminal);
         let (mut input, output, remote) = spawn(session, &command).await.context("cannot start a shell")?;
         let mut output = BufReader::with_capacity(64 << 10, output);
         let greeted = async {
@@ -84,10 +101,17 @@ impl Shell {
 
 /// The only command that the login shell sees. fish and csh read it as POSIX shells do, because
 /// it is one line of single-quoted words without a backslash or `!`.
-fn become_root(mark: &str, has_password: bool) -> String {
-    let sudo = if has_password { format!("sudo -S -p {mark}-password") } else { "sudo -n".to_owned() };
+fn become_root(greeting: &str, has_password: bool, with_terminal: bool) -> String {
+    let sudo = if has_password { format!("sudo -S -p {greeting}-password") } else { "sudo -n".to_owned() };
+    let root = format!("echo {greeting}-root; exec sh -s");
+    if with_terminal {
+        // For `requiretty`. `script` gives sudo a terminal to see, while our bytes keep to their pipes.
+        let script =
+            r#"exec 2>&1 3<&0 4>&1; ROOT="$0" SHELL=/bin/sh LC_ALL=C exec script -qec "$1" /dev/null </dev/null"#;
+        return format!(r#"sh -c '{script}' '{root}' 'exec {sudo} sh -c "$ROOT" <&3 >&4 2>&4 3<&- 4>&-'"#);
+    }
     let escalate = format!(r#"exec 2>&1; [ "$(id -u)" = 0 ] && exec sh -c "$0"; LC_ALL=C exec {sudo} sh -c "$0""#);
-    format!("sh -c '{escalate}' 'echo {mark}-root; exec sh -s'")
+    format!("sh -c '{escalate}' '{root}'")
 }
 
 type Spawned = (Input, Box<dyn AsyncRead + Send + Unpin>, Option<openssh::Child<Arc<Session>>>);

@@ -8,16 +8,8 @@ if [ -f "$record/cluster" ]; then
     note journal reset
     [ ! -f "$record/ca" ] || cp "$record/ca" "$record/former-ca"
     wipe_node
-    systemctl -q disable kubelet
-
-    # kube-proxy and the kubelet leave their rules. Nothing else is touched, and no policy is set.
-    for table in filter nat mangle; do
-        iptables -w -t "$table" -S 2>/dev/null | awk -v table="$table" '
-            BEGIN {print "*" table}
-            $1 == "-N" && $2 ~ /^KUBE-/ {print ":" $2 " - [0:0]"; ours = ours "-X " $2 "\n"}
-            $1 == "-A" && $2 !~ /^KUBE-/ && / -j KUBE-/ {sub(/^-A/, "-D"); unhook = unhook $0 "\n"}
-            END {printf "%s%s", unhook, ours; print "COMMIT"}' | iptables-restore -w --noflush
-    done
+    systemctl -q disable kubelet 2>/dev/null || true
+        drop_chains KUBE-
 fi
 
 [ ! -f /usr/local/lib/kubewright/peers ] || [ ! -f "$record/peers" ] || sh -e /usr/local/lib/kubewright/peers undo >&2

@@ -10,14 +10,31 @@ wipe_node() {
         rm -f /etc/kubernetes/admin.conf
         set -- --skip-phases remove-etcd-member
     fi
-    timeout 300 kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock "$@" >&2
+    if command -v kubeadm >/dev/null; then
+        timeout 300 kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock "$@" >&2
+    else
+        rm -rf /etc/kubernetes/*.conf /etc/kubernetes/manifests/* /etc/kubernetes/pki/*
+    fi
 
     # kubeadm only warns of containers that it could not remove, and they would keep their ports.
-    for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks delete --force "$task" >/dev/null 2>&1 || true; done
+    for task in $(ctr -n k8s.io tasks ls -q 2>/dev/null); do ctr -n k8s.io tasks delete --force "$task" >/dev/null 2>&1 || true; done
     if [ -s "$record/etcd-data" ] && ss -ltnp | grep -E '"(etcd|kube-apiserver)"' >&2; then
         echo "these still run, and containerd does not know them: end them, or reboot" >&2
         exit 1
     fi
     [ ! -s "$record/etcd-data" ] || rm -rf "$(cat "$record/etcd-data")/member"
     rm -f "$record"/tickets/* "$record/ca" "$record/etcd-data"
+}
+
+# drop_chains PREFIXES: removes the iptables chains whose names start so, and the jumps to them.
+# Nothing else is touched, and no policy is set.
+drop_chains() {
+    command -v iptables >/dev/null || return 0
+    for table in filter nat mangle raw; do
+        iptables -w -t "$table" -S 2>/dev/null | awk -v table="$table" -v ours="^($1)" -v jump=" -[jg] ($1)" '
+            BEGIN {print "*" table}
+            $1 == "-N" && $2 ~ ours {print ":" $2 " - [0:0]"; drop = drop "-X " $2 "\n"}
+            $1 == "-A" && $2 !~ ours && $0 ~ jump {sub(/^-A/, "-D"); unhook = unhook $0 "\n"}
+            END {printf "%s%s", unhook, drop; print "COMMIT"}' | iptables-restore -w --noflush
+    done
 }

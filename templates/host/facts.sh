@@ -1,4 +1,4 @@
-# Everything that we need to know about a host, changing nothing. Takes: address, record, is_node.
+# Everything that we need to know about a host, changing nothing. Takes: address, record, is_node, containerd_root.
 
 # Starts no process, which matters on every run and every host.
 show() {
@@ -13,7 +13,7 @@ uname -mnr
 frame uname
 nproc
 frame cpus
-grep MemTotal /proc/meminfo
+read -r total </proc/meminfo && echo "$total"
 frame memory
 date +%s
 frame clock
@@ -21,11 +21,15 @@ frame clock
 [ ! -e /sys/fs/cgroup/cgroup.controllers ] || frame cgroup2
 [ ! -d /etc/NetworkManager/conf.d ] || frame network-manager
 
+show machine-id /etc/machine-id
+# Containers share their machine's.
+[ -e /run/systemd/container ] || show product-uuid /sys/class/dmi/id/product_uuid
+
 ip -o -4 address
 frame addresses
 ip -o link
 frame links
-ip -4 route
+ip -o -4 route
 frame routes
 case $address in
     *[!0-9.]*) getent ahostsv4 "$address" || true ;;
@@ -36,7 +40,7 @@ for file in /etc/resolv.conf /run/systemd/resolve/resolv.conf /run/NetworkManage
     show "resolver $file" "$file"
 done
 
-for program in containerd curl haproxy kubeadm kubectl kubelet ping; do
+for program in containerd curl dockerd haproxy kubeadm kubectl kubelet ping; do
     ! command -v "$program" >/dev/null || frame program "$program"
 done
 for unit in chronyd chrony systemd-timesyncd ntpd ntpsec ntp; do
@@ -56,8 +60,12 @@ if [ -f /etc/kubernetes/manifests/kube-apiserver.yaml ]; then
 fi
 show kubelet-patch /etc/kubewright/patches/kubeletconfiguration+merge.json
 
+$is_node || return 0
+[ ! -e /etc/ufw/ufw.conf ] || ! grep -qx ENABLED=yes /etc/ufw/ufw.conf || frame firewall
+! command -v firewall-cmd >/dev/null || ! systemctl -q is-active firewalld || frame firewall
+
 # The rest matters only to a host that has yet to join.
-if ! $is_node || { [ -f "$record/ca" ] && [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/journal" ]; }; then
+if [ -f "$record/ca" ] && [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/journal" ]; then
     return 0
 fi
 for path in /etc/kubernetes/*.conf /etc/kubernetes/manifests/* /etc/kubernetes/pki/* /var/lib/etcd/*; do
@@ -66,6 +74,11 @@ done
 for path in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
     [ ! -e "$path" ] || { printf %s "$path" && frame cni-config; }
 done
+store=$containerd_root
+until [ -d "$store/" ]; do store=${store%/*}; done
+df -Pk "$store/" /var/lib
+frame disks
 ss -ltnp
 frame listeners
+! command -v kubelet >/dev/null || { kubelet --version && frame kubelet; } || true
 ! command -v containerd >/dev/null || { containerd --version && frame containerd; }

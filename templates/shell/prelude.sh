@@ -13,6 +13,7 @@ cd / || exit
 kw_run=/run/kubewright
 kw_dir=$kw_run/$$
 kw_beats=0
+[ ! -e "$kw_dir" ] || rm -r "$kw_dir"
 (umask 077 && mkdir -p "$kw_dir") || exit
 exec 9>>"$kw_run/lock"
 
@@ -59,7 +60,8 @@ kw_close() {
     exit
 }
 
-# A link can die without a word. When the beats stop, so does this shell, and its lock goes.
+# A link can die without a word. When the beats stop, this shell's input is ended, and its lock goes.
+# A signal would not do: a shell that waits for input runs no trap.
 kw_beat
 (
     last=
@@ -68,7 +70,20 @@ kw_beat
         [ "$pulse" = busy ] || [ "$pulse" != "$last" ] || break
         last=$pulse
     done
-    [ ! -d "$kw_dir" ] || kill $$
+    read -r relay <"$kw_dir/relay" && kill "$relay"
 ) </dev/null >/dev/null 2>&1 9>&- &
 
-frame ready $$
+# Requests come through a relay, which notices at once when we have gone, even in mid-request.
+# One compound command, so that the shell has read all of it before its input changes.
+{
+    mkfifo "$kw_dir/requests" || exit
+    exec 8<&0
+    (
+        cat <&8 >"$kw_dir/requests" &
+        echo $! >"$kw_dir/relay"
+        wait
+        : >"$kw_dir/gone"
+    ) >/dev/null 2>&1 9>&- &
+    exec 8<&- <"$kw_dir/requests"
+    frame ready $$
+}

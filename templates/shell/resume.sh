@@ -10,7 +10,10 @@ if ours && [ -d "$kw_run/$old_shell" ] && [ "$old_shell" != $$ ]; then
 fi
 if ! ours || ! flock -w "$patience" 9 || ! ours; then
     frame lost
-elif [ -e "$kw_run/answer.$number" ]; then
+    return 0
+fi
+echo $$ >"$kw_run/holder-shell"
+if [ -e "$kw_run/answer.$number" ]; then
     base64 "$kw_run/answer.$number"
     frame answer
 fi

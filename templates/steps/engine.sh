@@ -67,6 +67,8 @@ change() {
 # run_step NUMBER: runs the function `step`. A plan goes on after a failure, which may only mean
 # that an earlier change has yet to be made.
 run_step() {
+    # Nobody is listening: a reconnection sends the rest again, and the next run need not wait for it.
+    [ "$1" = 0 ] || [ ! -e "$kw_dir/gone" ] || exit 0
     number=$1 new_debts=
     frame step "$1"
     (

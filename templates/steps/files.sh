@@ -32,6 +32,10 @@ write_file() {
     if [ ! -e "$target" ]; then
         $acting || $secret || send new "$2"
         change "create $1" || return 0
+        if [ ${#2} -le 4096 ] && is_for_everyone && [ -z "$new_owner$new_group${validate:-}" ]; then
+            create_in_one_write "$2"
+            return
+        fi
     else
         look_at "$target"
         if [ "$old_size" = ${#2} ] && read_file "$target" && [ "$text" = "$2" ]; then
@@ -49,6 +53,32 @@ write_file() {
     stage
     printf '%s' "$2" >"$staged"
     put_in_place
+}
+
+# There is no old content to protect, and one write leaves no half of the new, so this needs no rename.
+create_in_one_write() {
+    make_parent
+    record_writing
+    set -C
+    exec 4>"$target"
+    set +C
+    printf '%s' "$1" >&4 || { rm -f "$target" && exit 1; }
+    exec 4>&-
+    relabel "$target"
+}
+
+is_for_everyone() {
+    [ $((0${new_mode:-644})) = $((0644)) ]
+}
+
+make_parent() {
+    [ -d "${target%/*}/" ] || mkdir -p "${target%/*}"
+}
+
+record_writing() {
+    remember "$target"
+    ! $secret || printf '%s\n' "$target" >>"$record/secret-paths"
+    case $target in */systemd/system/*) owe daemon-reload ;; esac
 }
 
 # What only its owner may read, or what we once wrote a secret to, is not for a terminal or a log.
@@ -107,8 +137,8 @@ own() {
 # stage: names $staged, a new file beside $target, so that a rename can replace $target. Unless
 # it is to be everyone's to read, it is private until it has its owner and mode.
 stage() {
-    [ -d "${target%/*}/" ] || mkdir -p "${target%/*}"
-    if [ ! -e "$target" ] && [ $((0${new_mode:-644})) = $((0644)) ]; then
+    make_parent
+    if [ ! -e "$target" ] && is_for_everyone; then
         staged=${target%/*}/.kubewright.$nonce.$number new_mode=
         set -C
         : >"$staged"
@@ -129,9 +159,7 @@ put_in_place() {
         for debt in $new_debts; do paid "$debt"; done
         fail "the new $target did not pass validation"
     fi
-    remember "$target"
-    ! $secret || printf '%s\n' "$target" >>"$record/secret-paths"
-    case $target in */systemd/system/*) owe daemon-reload ;; esac
+    record_writing
     # A file that is a mount point, as /etc/hosts is in a container, can only be rewritten.
     if [ -e "$target" ] && mountpoint -q "$target"; then
         cat "$staged" >"$target"

@@ -69,14 +69,24 @@ fn modules_disks_and_mounts_hold_across_a_real_reboot() {
 
     put_through_paces(&vm, &CASES);
 
-    // The built-in roles run only on nodes, so a copy of one stands in.
-    Ran::of(vm.command("cp").arg("-r").arg(in_repository("roles/swap")).arg("roles/no-swap")).exits(0);
-    vm.write("roles/boot/role.yaml", "steps:\n  - reboot: {if_exists: /run/reboot-required}");
-    use_roles("  - {role: no-swap, on: vm}\n  - {role: boot, on: vm}\n");
-    vm.on("grep /swapfile /proc/swaps; touch /run/reboot-required");
+    // The built-in roles run only on nodes, so copies of them stand in.
+    for (built_in, copy) in [("swap", "no-swap"), ("kernel", "pod-kernel")] {
+        Ran::of(vm.command("cp").arg("-r").arg(in_repository("roles").join(built_in)).arg(format!("roles/{copy}")))
+            .exits(0);
+    }
+    let node_roles = "  - {role: no-swap, on: vm}\n  - {role: pod-kernel, on: vm}\n";
+    let is_fit = "test -z \"$(swapon --show)\"; test -d /sys/module/overlay; grep -x 1 /proc/sys/net/ipv4/ip_forward; grep -x 1 /proc/sys/net/bridge/bridge-nf-call-iptables";
+    vm.on("grep /swapfile /proc/swaps; rm /etc/modules-load.d/kubewright-br_netfilter.conf; modprobe -r br_netfilter; echo net.ipv4.ip_forward=0 >>/etc/sysctl.conf");
+    use_roles(node_roles);
     plan_then_apply(&vm);
-    vm.on("test ! -e /run/reboot-required; test -z \"$(swapon --show)\"; timeout 60 systemctl start mnt-nfs.mount");
-    use_roles(&format!("{roles}  - {{role: no-swap, on: vm}}\n"));
+    vm.on(is_fit);
+
+    vm.write("roles/boot/role.yaml", "steps:\n  - reboot: {if_exists: /run/reboot-required}");
+    use_roles("  - {role: boot, on: vm}\n");
+    vm.on("touch /run/reboot-required");
+    plan_then_apply(&vm);
+    vm.on(&format!("test ! -e /run/reboot-required; {is_fit}; grep -x 7 /proc/sys/vm/swappiness; timeout 60 systemctl start mnt-nfs.mount"));
+    use_roles(&format!("{}{node_roles}", roles.replace("  - {role: modules, on: vm}\n", "")));
     assert_eq!(plan_then_apply(&vm), []);
 
     a_disk_that_holds_anything_is_never_formatted(&vm, use_roles);

@@ -56,7 +56,28 @@ impl Lab {
         self.understood()["sources"]["packages"].as_str().unwrap().split('/').nth(2).unwrap().to_owned()
     }
 
-    fn understood(&self) -> Value {
+    /// The lab's inventory as data.
+    pub fn written(&self) -> Value {
+        serde_yaml::from_str(&self.read(&self.inventory())).unwrap()
+    }
+
+    /// Writes the lab's inventory again as `name`, with `changes` laid over it.
+    pub fn variant(&self, name: &str, changes: &Value) {
+        let mut inventory = self.written();
+        kubewright::model::merge(&mut inventory, changes);
+        self.write(name, inventory.to_string());
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str) {
+        let deadline = Instant::now() + Duration::from_secs(240);
+        while !self.logs().contains(words) {
+            assert!(Instant::now() < deadline, "no log says `{words}`");
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    }
+
+    pub fn understood(&self) -> Value {
         self.run(&["check", "-o", "json"]).exits(0).json()
     }
 
@@ -83,6 +104,17 @@ impl Lab {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap()
+    }
+
+    /// The same without `timeout` in between, so that the child is kubewright itself, to be signalled.
+    pub fn spawn_directly(&self, arguments: &[&str]) -> Child {
+        let mut command = std::process::Command::new(KUBEWRIGHT);
+        command
+            .current_dir(self.path(""))
+            .env("XDG_STATE_HOME", self.path("state"))
+            .args(["-f", &self.inventory()])
+            .args(arguments);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     #[track_caller]

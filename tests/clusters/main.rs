@@ -9,12 +9,16 @@ mod judge;
 mod lab;
 mod vm;
 
+mod access;
 mod addons;
 mod growing;
+mod hostile;
+mod interrupted;
 mod kernel;
 mod mixed;
 mod roles;
 mod single;
 mod steps;
+mod stories;
 mod swapped;
 mod versions;

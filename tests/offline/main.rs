@@ -6,5 +6,6 @@ mod support;
 mod commands;
 mod import;
 mod layers;
+mod limits;
 mod roles;
 mod systems;

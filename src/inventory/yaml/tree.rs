@@ -11,6 +11,7 @@ use super::Mistake;
 const DEEPEST: usize = 64;
 /// The size of a document with every alias written out, counting each value as 16 bytes or more.
 const LARGEST_EXPANDED: usize = 16 << 20;
+const MOST_VALUES: usize = 250_000;
 
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -68,7 +69,7 @@ pub fn parse(text: &str) -> Result<Node, Mistake> {
 
 pub fn parse_any(text: &str, keeps_tags: bool) -> Result<Option<Node>, Mistake> {
     let events = Parser::new_from_str(text);
-    let mut reader = Reader { text, events, keeps_tags, anchors: HashMap::new(), merged_size: 0 };
+    let mut reader = Reader { text, events, keeps_tags, anchors: HashMap::new(), merged_size: 0, values: 0 };
     let mut root: Option<Node> = None;
     while let Some((event, line)) = reader.next()? {
         if matches!(event, Event::Scalar(..) | Event::SequenceStart(..) | Event::MappingStart(..)) {
@@ -88,6 +89,7 @@ struct Reader<'a> {
     anchors: HashMap<usize, Node>,
     /// Merging copies entries, so it is limited as it happens.
     merged_size: usize,
+    values: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -98,9 +100,21 @@ impl<'a> Reader<'a> {
 
     fn syntax_mistake(&self, error: &ScanError) -> Mistake {
         let line = error.marker().line();
+        // The scanner reads ahead through brackets, and so can meet its own limit before we meet ours.
+        if error.info().contains("recursion limit") {
+            return too_deep(line);
+        }
         let source = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let hint = if source.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
+        } else if self
+            .text
+            .lines()
+            .take(line)
+            .skip(line.saturating_sub(2))
+            .any(|near| near.contains(['\u{a0}', '\u{3000}', '：']))
+        {
+            "a no-break space, or a full-width space or colon, is here or just above: type a plain one in its place"
         } else {
             "check the indentation here and just above, and put quotes around a value that holds `: `, `[` or `{`"
         };
@@ -110,6 +124,10 @@ impl<'a> Reader<'a> {
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Mistake> {
         if depth > DEEPEST {
             return Err(too_deep(line));
+        }
+        self.values += 1;
+        if self.values > MOST_VALUES {
+            return Err(Mistake::at(line, format!("the file holds more than {MOST_VALUES} values")));
         }
         let (value, anchor, tag) = match event {
             Event::Scalar(text, style, anchor, tag) => {

@@ -1,0 +1,49 @@
+//! Whether the host gets through to the other nodes, and to the sources.
+
+use super::{Subject, Verdict, fault};
+
+pub fn connectivity(subject: &Subject) -> Verdict {
+    let name_of = |address| {
+        subject.others.iter().find(|(_, facts)| facts.interface.as_ref().is_some_and(|link| link.address == address))
+    };
+    let outwards = subject.reach.blocked.iter().map(|door| {
+        let other = name_of(*door.ip()).map_or(door.ip().to_string(), |(host, _)| host.name.to_string());
+        format!("it cannot reach {other} on TCP port {}", door.port())
+    });
+    let inwards =
+        subject.blocked_inwards.iter().map(|port| format!("the control plane cannot reach it on TCP port {port}"));
+    let found: Vec<_> = outwards.chain(inwards).collect();
+    if found.is_empty() {
+        Ok(())
+    } else {
+        fault(found.join("; "), "open that between the nodes, in the firewall or security group that drops it")
+    }
+}
+
+pub fn sources(subject: &Subject) -> Verdict {
+    let (reach, version) = (subject.reach, subject.version);
+    if !reach.unreachable.is_empty() {
+        let found: Vec<_> =
+            reach.unreachable.iter().map(|(url, why)| format!("it cannot fetch {url} ({why})")).collect();
+        return fault(
+            found.join("; "),
+            "check the version; where upstream is out of reach, set `sources.preset: china`, or name mirrors under `sources`",
+        );
+    }
+    if let Some((id, day)) = &reach.expired_key {
+        return fault(
+            format!("the package source's signing key {id} expired on {day}"),
+            "use a source whose key is valid: signatures are always checked",
+        );
+    }
+    match reach.offered.as_ref().filter(|offered| !offered.contains(&version)).map(|offered| offered.iter().max()) {
+        None => Ok(()),
+        Some(Some(newest)) => fault(
+            format!("the package source does not offer Kubernetes {version}"),
+            format!("the newest that it has is {newest}"),
+        ),
+        Some(None) => {
+            fault(format!("the package source lists no kubeadm for {}", version.minor()), "check `sources.packages`")
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What a host can reach: other hosts' ports, and the sources.
+
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::model::Version;
+use crate::report::Result;
+use crate::sources;
+use crate::ssh::{Connection, Script, template};
+
+/// What to try. Whatever is absent is not needed.
+#[derive(Default)]
+pub struct Errand {
+    pub doors: Vec<SocketAddrV4>,
+    /// The `deb` or `rpm` folder of a minor, and the URL of the deb repository's key.
+    pub repository: Option<(String, String)>,
+    pub registry: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Reach {
+    pub blocked: Vec<SocketAddrV4>,
+    /// URLs, each with what went wrong.
+    pub unreachable: Vec<(String, String)>,
+    /// The Kubernetes versions that the repository has, if it says.
+    pub offered: Option<Vec<Version>>,
+    /// The id of the repository's key and the day that it expired, if it has.
+    pub expired_key: Option<(String, String)>,
+}
+
+impl Errand {
+    pub async fn run(&self, host: &Connection) -> Result<Reach> {
+        if self.doors.is_empty() && self.repository.is_none() && self.registry.is_none() {
+            return Ok(Reach::default());
+        }
+        let (repository, key) = self.repository.clone().unwrap_or_default();
+        let script = Script::to("try what the host can reach").within(Duration::from_secs(150));
+        let script = script
+            .set("repository", repository)
+            .set("key", key)
+            .set("registry", self.registry.as_deref().unwrap_or_default());
+        let script =
+            script.call("set --", &self.doors).code(template!("host/download.sh")).code(template!("host/probe.sh"));
+        let reply = host.ask(&script).await?.ok()?;
+
+        let signature = reply.get("signature").unwrap_or_default();
+        let status = |word: &str| {
+            signature
+                .lines()
+                .find_map(|line| line.strip_prefix("[GNUPG:] ")?.strip_prefix(word)?.split_whitespace().next())
+        };
+        let expiry = status("KEYEXPIRED").and_then(|seconds| Timestamp::from_second(seconds.parse().ok()?).ok());
+        let failures = reply.frames().filter(|frame| frame.label == "unreachable");
+        Ok(Reach {
+            blocked: reply.get("blocked").unwrap_or_default().lines().flat_map(str::parse).collect(),
+            unreachable: failures
+                .map(|frame| (frame.detail.clone(), frame.text().lines().next().unwrap_or_default().to_owned()))
+                .collect(),
+            offered: reply.get("index").map(|index| sources::versions_in(&index)),
+            expired_key: status("EXPKEYSIG")
+                .zip(expiry)
+                .map(|(id, expiry)| (id.to_owned(), expiry.strftime("%F").to_string())),
+        })
+    }
+}

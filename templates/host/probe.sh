@@ -1,0 +1,48 @@
+# What a host that is about to join can reach. Changes nothing.
+# Takes: repository (the deb or rpm folder, or nothing), key, registry, and ADDRESS:PORT arguments.
+
+# A refusal shows that packets get through, although nothing listens yet.
+for door; do
+    command -v bash >/dev/null || break
+    (
+        # shellcheck disable=SC2016 # for bash to expand
+        said=$(timeout 4 bash -c ': </dev/tcp/"$0"/"$1"' "${door%:*}" "${door#*:}" 2>&1) || case $said in
+            *refused*) ;;
+            *) echo "$door" ;;
+        esac
+    ) &
+done
+wait
+frame blocked
+
+# dnf's own proxy is no use to curl.
+if [ -n "$repository" ] && ! grep -qs '^proxy *=' /etc/dnf/dnf.conf /etc/yum.conf; then
+    case $repository in */deb) index=Packages ;; *) index=repodata/repomd.xml ;; esac
+    if ! download "$repository/$index" "$kw_dir/index" 40 2>&1; then
+        frame unreachable "$repository/$index"
+    elif [ "$index" = Packages ]; then
+        cat "$kw_dir/index"
+        frame index
+        # gpgv says when a key expired, which apt does not.
+        if command -v gpgv >/dev/null && download "$key" "$kw_dir/key" 40 && download "$repository/InRelease" "$kw_dir/release" 40; then
+            tr -d '\r' <"$kw_dir/key" | sed -n '/^$/,/^[=-]/p' | grep -v '^[=-]' | base64 -d >"$kw_dir/key.gpg" || true
+            gpgv --homedir "$kw_dir" --status-fd 1 --keyring "$kw_dir/key.gpg" "$kw_dir/release" 2>/dev/null || true
+        fi
+        frame signature
+    elif download "${repository%/rpm}/deb/Packages" "$kw_dir/index" 40 2>/dev/null; then
+        # The two repositories carry the same releases, and this list is the one that is plain text.
+        cat "$kw_dir/index"
+        frame index
+    fi
+fi
+
+has_a_way_of_its_own() {
+    command -v containerd >/dev/null || return 1
+    systemctl show -p Environment containerd | grep -qi '_proxy=' ||
+        grep -qsE '^[^#]*(registry\.mirrors\.|config_path *= *.[/])' /etc/containerd/config.toml
+}
+
+# Any answer will do: a registry may well want a token first.
+if [ -n "$registry" ] && command -v curl >/dev/null && ! has_a_way_of_its_own; then
+    curl -q -sS -o /dev/null --connect-timeout 10 --max-time 20 "$registry" 2>&1 || frame unreachable "$registry"
+fi
