@@ -29,15 +29,15 @@ quietly() {
 # hosts INVENTORY: has its hosts running, and describes them to every contender.
 hosts() {
     printf 'name: bench\n%s\n' "$1" > cluster.yaml
-quietly "$kubewright" lab up --closed --bare --roles
-        # The playbook opens no firewall, and Ubuntu's is off unless someone turns it on. Everyone logs
+    quietly "$kubewright" lab up --closed --bare --roles
+    # The playbook opens no firewall, and Ubuntu's is off unless someone turns it on. Everyone logs
     # in as root, because sudo slows the peers far more than it does us.
     quietly "$kubewright" exec -f bench.lab.yaml all -- 'test -e /root/.ssh/authorized_keys || {
         ufw disable && install -D -m 600 ~ops/.ssh/authorized_keys /root/.ssh/authorized_keys &&
         echo PermitRootLogin yes > /etc/ssh/sshd_config.d/00-0-bench.conf && systemctl reload ssh; }'
     sed -i 's/^  user: ops/  user: root/' bench.lab.yaml
 
-local mirror
+    local mirror
     mirror=$(sed -n 's|^  images: http://\(.*\):5000|\1|p' bench.lab.yaml)
     sed -n 's/^  key: /IdentityFile /p; s/^  known_hosts: /UserKnownHostsFile /p; s/^  user: /User /p' bench.lab.yaml > ssh_config
     awk '/^control_planes:/ {print "[control_plane]"} /^(workers|hosts):/ {print "[workers]"}
@@ -66,7 +66,7 @@ measure() {
         pyinfra) quietly bash "$peers/peer.sh" pyinfra "$peers/steps_pyinfra.py" ;;
         *) quietly bash "$peers/peer.sh" "$2" "$peers/$3" ;;
     esac
-awk -v work="$1" -v who="$2" -v seconds="$EPOCHREALTIME" -v started="$started" \
+    awk -v work="$1" -v who="$2" -v seconds="$EPOCHREALTIME" -v started="$started" \
         'BEGIN {printf "%s\t%s\t%.2f\n", work, who, seconds - started}' | tee -a timings >&2
 }
 
