@@ -9,7 +9,7 @@ if [ -f "$record/cluster" ]; then
     [ ! -f "$record/ca" ] || cp "$record/ca" "$record/former-ca"
     wipe_node
     systemctl -q disable kubelet 2>/dev/null || true
-        drop_chains KUBE-
+    drop_chains KUBE-
 fi
 
 [ ! -f /usr/local/lib/kubewright/peers ] || [ ! -f "$record/peers" ] || sh -e /usr/local/lib/kubewright/peers undo >&2

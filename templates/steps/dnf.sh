@@ -33,7 +33,7 @@ install_packages() {
         lift=--disableexcludes=all
         ! command -v dnf5 >/dev/null || lift='--setopt=disable_excludes=*'
     fi
-        status=0
+    status=0
     run_dnf ${lift:+"$lift"} install "$@" >"$kw_dir/dnf" 2>&1 || status=$?
     cat "$kw_dir/dnf"
     ! passed_over=$(grep '^Ignoring repositories' "$kw_dir/dnf") || send warning "$passed_over"
