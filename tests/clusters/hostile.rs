@@ -135,7 +135,13 @@ fn what_can_be_lived_with_is(lab: &Lab) {
     }
     lab.on("cp1", r#"mkdir -p /etc/containerd /srv/gone; echo 'disabled_plugins = ["cri"]' >/etc/containerd/config.toml
         echo 'deb file:/srv/gone stable main' >/etc/apt/sources.list.d/old.list
-        systemd-run -u holder python3 -c 'import fcntl, time; f = open("/var/lib/dpkg/lock-frontend", "w"); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(900)'"#);
+        hold='import fcntl, sys, time; f = open(sys.argv[1], "w"); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(900)'
+        systemd-run -u holder0 python3 -c "$hold" /var/lib/apt/lists/lock; systemd-run -u holder1 python3 -c "$hold" /var/lib/dpkg/lock-frontend"#);
+    let (key, expired) = (
+        "/etc/apt/keyrings/kubewright-kubernetes.asc",
+        format!("curl -fs {}/old/deb/Release.key", lab.address("gate")),
+    );
+    lab.on("cp1", &format!("{expired} | install -D -m 644 /dev/stdin {key}; test -s {key}"));
     lab.on(
         "w1",
         r"echo 'exclude=kube*' >>/etc/dnf/dnf.conf; rm $(command -v tar)
@@ -148,8 +154,10 @@ fn what_can_be_lived_with_is(lab: &Lab) {
         systemctl restart containerd; apt-get -qq remove curl; rm /usr/bin/python3"#));
 
     let run = lab.spawn(&["apply", "-y"]);
-    lab.wait_for_log("cp1 is waiting: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process");
-    lab.on("cp1", "systemctl stop holder");
+    for (holder, lock) in ["/var/lib/apt/lists/lock", "/var/lib/dpkg/lock-frontend"].into_iter().enumerate() {
+        lab.wait_for_log(&format!("cp1 is waiting: Could not get lock {lock}. It is held by process"));
+        lab.on("cp1", &format!("systemctl stop holder{holder}"));
+    }
     let ran = Ran::from(run.wait_with_output().unwrap()).exits(0);
 
     ran.says("warning: cp1: E: The repository 'file:/srv/gone").says("warning: w1: Ignoring repositories: old");
@@ -163,6 +171,7 @@ fn what_can_be_lived_with_is(lab: &Lab) {
         "cp1",
         "grep cri /var/lib/kubewright/originals/etc/containerd/config.toml; test -e /etc/apt/sources.list.d/old.list",
     );
+    assert_ne!(lab.on("cp1", &format!("cat {key}")), lab.on("cp1", &expired));
     lab.on("w1", "grep -x 'exclude=kube\\*' /etc/dnf/dnf.conf");
     assert_eq!(lab.on("w2", "apt-mark showhold | xargs"), "kubeadm kubelet kubernetes-cni");
     lab.on("w2", "containerd config dump | grep runtimes.gpu; containerd config dump | grep 'SystemdCgroup = true'");
