@@ -1,5 +1,5 @@
 #!/bin/bash
-# Adds each stand-in's own repository to the mirror, Docker's repository for CentOS, helm and an extra repository.
+# Adds each stand-in's own repository to the mirror, Docker's repository for CentOS, plain releases, helm and an extra repository.
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -13,8 +13,8 @@ download_debs bookworm "$({
     echo runc
 } | sort -u | xargs)"
 
-milestone "Downloading newer versions of containerd"
-download_debs trixie containerd
+milestone "Downloading etcd, and newer versions of containerd"
+download_debs trixie containerd,etcd-server,etcd-client
 download_debs sid containerd
 
 milestone "Downloading helm $helm"
@@ -27,6 +27,8 @@ milestone "Making the CentOS stand-in's repository"
 in_tools centos-repository.sh bookworm
 milestone "Making the containerd.io repository"
 in_tools docker-repository.sh bookworm trixie sid
+milestone "Making the releases of containerd, runc and etcd"
+in_tools runtime-releases.sh bookworm trixie
 milestone "Making helm's archive"
 in_tools helm-archive.sh "$helm" conda
 milestone "Making the extra repository"

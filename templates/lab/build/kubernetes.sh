@@ -1,5 +1,5 @@
 #!/bin/bash
-# kubernetes.sh VERSION: adds that version's packages and images to the mirror.
+# kubernetes.sh VERSION: adds that version's binaries, packages and images to the mirror.
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -19,6 +19,8 @@ fi
 download_debs trixie etcd-server,etcd-client
 
 milestone "Making the packages of Kubernetes $version"
-in_tools kubernetes-repositories.sh "$version" conda
+in_tools kubernetes-releases.sh "$version" conda
+# Upstream has none before 1.24.
+[[ $version == 1.23.* ]] || in_tools kubernetes-repositories.sh "$version" conda
 milestone "Making the images of Kubernetes $version"
 in_tools kubernetes-images.sh "$version" conda trixie

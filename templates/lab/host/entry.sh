@@ -21,6 +21,7 @@ bash "$here/kernel.sh"
 if [ -n "${MIRROR:-}" ]; then
     # kubeadm and Service addresses need a default route. Without a gateway it leads nowhere.
     ip route replace default dev eth0
+    [ -z "$(ip -6 address show eth0 scope global)" ] || ip -6 route replace default dev eth0
 fi
 
 exec env -i container=docker /usr/lib/systemd/systemd

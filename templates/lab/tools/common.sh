@@ -10,3 +10,4 @@ umask 022
 . "$(dirname "${BASH_SOURCE[0]}")/deb.sh"
 . "$(dirname "${BASH_SOURCE[0]}")/rpm.sh"
 . "$(dirname "${BASH_SOURCE[0]}")/image.sh"
+. "$(dirname "${BASH_SOURCE[0]}")/releases.sh"

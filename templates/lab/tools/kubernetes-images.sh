@@ -19,7 +19,7 @@ for name in kube-apiserver kube-controller-manager kube-scheduler; do
 done
 
 extensions=/usr/lib/x86_64-linux-gnu/xtables
-add_programs kube-proxy "$conda/bin/kube-proxy" /usr/sbin/{conntrack,xtables-nft-multi}
+add_programs kube-proxy "$conda/bin/kube-proxy" /usr/sbin/{conntrack,nft,xtables-nft-multi}
 add_libraries kube-proxy "$extensions"/*.so
 install -D -m 644 -t "kube-proxy$extensions" "$extensions"/*.so
 install -D -m 644 -t kube-proxy/etc /etc/protocols
@@ -41,3 +41,9 @@ unpack_deb "$etcd_debs" etcd-server etcd-unpacked
 unpack_deb "$etcd_debs" etcd-client etcd-unpacked
 add_programs etcd etcd-unpacked/usr/bin/{etcd,etcdctl}
 make_image etcd etcd 3.5.16-0 etcd
+
+# Aliyun keeps the same images side by side, in one folder.
+mkdir -p "$REGISTRY/repositories/google_containers"
+for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy coredns pause etcd; do
+    ln -sfn "../$name" "$REGISTRY/repositories/google_containers/$name"
+done
