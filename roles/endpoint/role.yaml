@@ -1,4 +1,4 @@
-description: Balances 127.0.0.1:6444 over the control planes, so that a cluster can grow without a spare address.
+description: Balances the endpoint's port over the control planes, on loopback or for the virtual IP.
 steps:
   - file: {path: /etc/systemd/system/kubewright-endpoint.service, template: kubewright-endpoint.service.j2}
     restart: kubewright-endpoint

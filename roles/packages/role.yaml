@@ -11,7 +11,7 @@ steps:
       url: "{{ node.kubeadm_packages }}/{{ 'deb/' if host.family == 'debian' else 'rpm/' }}"
       key: *key
       exclude: *kubernetes
-    when: node.kubeadm_packages != node.packages
+      state: "{{ 'absent' if node.kubeadm_packages == node.packages else 'present' }}"
   # The Red Hat family has no containerd of its own.
   - repository:
       name: containerd
@@ -23,8 +23,10 @@ steps:
     package:
       name:
         - "{{ node.kubernetes_packages | join(' ') }}"
-        - kubernetes-cni haproxy
-        - "{{ 'curl' if 'curl' not in facts.programs }}"
+        - kubernetes-cni
+        - "{{ 'haproxy' if node.balancer_port }}"
+        - "{{ 'keepalived' if node.vip }}"
+        - "{{ node.tools | join(' ') }}"
         - "{{ 'chrony' if not facts.time_services }}"
         - "{{ 'bash-completion' if host.control_plane }}"
         # kubeadm stopped asking for these in 1.32.
@@ -40,9 +42,9 @@ steps:
       hold: [kubelet, kubeadm, kubectl, cri-tools, kubernetes-cni, "{{ 'containerd' if node.install_containerd }}"]
   # We run haproxy under a unit of our own. One that was here before is not ours to stop.
   - service: {name: haproxy, state: stopped, enabled: false}
-    when: '"haproxy" not in facts.programs'
+    when: node.balancer_port and "haproxy" not in facts.programs
   - name: list the cluster's images
     script:
       file: list-images.sh
       stdin: "{{ node.kubeadm_configuration }}"
-      env: {KEY: "{{ node.images_key }}", STRICT: "{{ host.control_plane or node.kubelet_patch is not none }}"}
+      env: {KEY: "{{ node.images_key }}", STRICT: "{{ host.control_plane or node.has_own_kubelet_settings }}"}

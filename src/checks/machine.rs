@@ -75,23 +75,28 @@ pub fn identity(subject: &Subject) -> Verdict {
 }
 
 pub fn kernel(subject: &Subject) -> Verdict {
-    if kernel_fits(subject.facts, subject.version.minor()) {
+    kernel_for(subject.facts, subject.version)
+}
+
+pub fn kernel_for(facts: &Facts, version: Version) -> Verdict {
+    if kernel_fits(facts, version.minor()) {
         return Ok(());
     }
-    let found =
-        format!("Kubernetes {} needs Linux 4.19, and it runs {}", subject.version.minor(), subject.facts.kernel);
-    fault(found, format!("update the kernel, or use Kubernetes {}", newest_that_fits(subject.facts)))
+    let found = format!("Kubernetes {} needs Linux 4.19, and it runs {}", version.minor(), facts.kernel);
+    fault(found, format!("update the kernel, or use Kubernetes {}", newest_that_fits(facts)))
 }
 
 pub fn cgroups(subject: &Subject) -> Verdict {
-    if cgroups_fit(subject.facts, subject.version.minor()) {
+    cgroups_for(subject.facts, subject.version)
+}
+
+pub fn cgroups_for(facts: &Facts, version: Version) -> Verdict {
+    if cgroups_fit(facts, version.minor()) {
         return Ok(());
     }
-    let hint = format!(
-        "boot it with systemd.unified_cgroup_hierarchy=1, or use Kubernetes {}",
-        newest_that_fits(subject.facts)
-    );
-    fault(format!("Kubernetes {} needs cgroup v2, and it has v1", subject.version.minor()), hint)
+    let hint =
+        format!("boot it with systemd.unified_cgroup_hierarchy=1, or use Kubernetes {}", newest_that_fits(facts));
+    fault(format!("Kubernetes {} needs cgroup v2, and it has v1", version.minor()), hint)
 }
 
 pub fn clock(subject: &Subject) -> Verdict {

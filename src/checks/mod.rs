@@ -9,7 +9,7 @@ pub use machine::{CONTROL_PLANE_MEMORY_MIB, newest_that_fits};
 
 use crate::host::Facts;
 use crate::host::probe::Reach;
-use crate::inventory::{Host, Network};
+use crate::inventory::{Cluster, Host};
 use crate::model::{CheckName, Version};
 use crate::report::Problem;
 
@@ -18,7 +18,7 @@ pub struct Subject<'a> {
     pub host: &'a Host,
     pub facts: &'a Facts,
     pub version: Version,
-    pub network: Network,
+    pub cluster: &'a Cluster,
     /// The facts of a control plane, to compare with.
     pub control_plane: &'a Facts,
     /// Every node, this one included.
@@ -46,7 +46,7 @@ fn fault(found: impl ToString, hint: impl ToString) -> Verdict {
     Err(Fault::Failure { found: found.to_string(), hint: hint.to_string() })
 }
 
-const RULES: [(CheckName, Rule); 16] = [
+const RULES: [(CheckName, Rule); 17] = [
     (CheckName::Architecture, machine::architecture),
     (CheckName::Cpus, machine::cpus),
     (CheckName::Memory, machine::memory),
@@ -58,6 +58,7 @@ const RULES: [(CheckName, Rule); 16] = [
     (CheckName::Resolver, network::resolver),
     (CheckName::Ports, network::ports),
     (CheckName::Connectivity, reach::connectivity),
+    (CheckName::Endpoint, reach::endpoint),
     (CheckName::DefaultRoute, network::default_route),
     (CheckName::Ranges, network::ranges),
     (CheckName::Sources, reach::sources),
@@ -72,24 +73,38 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
-/// Runs every rule, so that one report has all that is wrong.
-pub fn preflight(subject: &Subject) -> Findings {
-    let (mut findings, host) = (Findings::default(), &subject.host.name);
-    for (name, rule) in RULES {
-        match rule(subject) {
+impl Findings {
+    fn add(&mut self, host: &Host, name: CheckName, verdict: Verdict) {
+        match verdict {
             Ok(()) => {}
-            Err(Fault::Warning(found)) => findings.warnings.push(format!("{host}: {found}")),
-            Err(Fault::Failure { found, .. }) if subject.host.waives(name) => {
-                findings.warnings.push(format!("{host}: {found} (`{name}` is waived)"))
+            Err(Fault::Warning(found)) => self.warnings.push(format!("{}: {found}", host.name)),
+            Err(Fault::Failure { found, .. }) if host.waives(name) => {
+                self.warnings.push(format!("{}: {found} (`{name}` is waived)", host.name))
             }
             Err(Fault::Failure { found, hint }) => {
-                findings
-                    .failures
-                    .push(Problem::new(format!("{host} fails the check `{name}`")).cause(found).hint(hint));
+                self.failures
+                    .push(Problem::new(format!("{} fails the check `{name}`", host.name)).cause(found).hint(hint));
             }
         }
     }
+}
+
+/// Runs every rule, so that one report has all that is wrong.
+pub fn preflight(subject: &Subject) -> Findings {
+    let mut findings = Findings::default();
+    RULES.into_iter().for_each(|(name, rule)| findings.add(subject.host, name, rule(subject)));
     findings
+}
+
+/// The rules that depend on the version, for a node that is to run a newer one.
+pub fn upgrade(host: &Host, facts: &Facts, version: Version) -> Result<(), Problem> {
+    let verdicts = [
+        (CheckName::Kernel, machine::kernel_for(facts, version)),
+        (CheckName::Cgroups, machine::cgroups_for(facts, version)),
+    ];
+    let mut findings = Findings::default();
+    verdicts.into_iter().for_each(|(name, verdict)| findings.add(host, name, verdict));
+    Problem::any(findings.failures)
 }
 
 #[cfg(test)]
@@ -135,6 +150,7 @@ mod tests {
         let reach = match facts.machine_id {
             Some(_) => Reach {
                 blocked: vec!["192.0.2.12:2380".parse().unwrap()],
+                endpoint: Some("the endpoint 192.0.2.9 does not answer it on port 6443".into()),
                 offered: Some(vec![Version(1, 34, 9)]),
                 ..Reach::default()
             },
@@ -144,7 +160,7 @@ mod tests {
             host: &inventory.hosts[0],
             facts,
             version: Version(1, minor, 0),
-            network: inventory.cluster.as_ref().unwrap().network,
+            cluster: inventory.cluster.as_ref().unwrap(),
             control_plane: &healthy(),
             others: &[(&inventory.hosts[0], facts), (&inventory.hosts[1], &unhealthy())],
             reach: &reach,

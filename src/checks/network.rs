@@ -1,11 +1,13 @@
 //! Whether the cluster's ports, ranges and name lookups have room on the host.
 
 use super::{Subject, Verdict, fault};
-use crate::kube::{API_PORT, ENDPOINT_PORT, KUBELET_PORT};
+use crate::inventory::EtcdPlace;
+use crate::kube::{API_PORT, ETCD_PORTS, KUBELET_PORT};
 use crate::network::{self, PodNetwork};
 
 const KUBELET_PORTS: [u16; 2] = [10248, KUBELET_PORT];
-const CONTROL_PLANE_PORTS: [u16; 6] = [API_PORT, 2379, 2380, 2381, 10257, 10259];
+const CONTROL_PLANE_PORTS: [u16; 3] = [API_PORT, 10257, 10259];
+const ETCD_METRICS_PORT: u16 = 2381;
 
 pub fn resolver(subject: &Subject) -> Verdict {
     match subject.facts.resolver {
@@ -25,8 +27,11 @@ pub fn ports(subject: &Subject) -> Verdict {
             && (program.starts_with("kube") || (program == "etcd" && (has_etcd || !subject.facts.is_reclaimed)))
     };
     let is_needed = |port: u16, program: &str| match port {
-        ENDPOINT_PORT => program != "haproxy",
+        _ if subject.cluster.endpoint.port_on(subject.host) == Some(port) => program != "haproxy",
         _ if is_cleared(program) => false,
+        _ if ETCD_PORTS.contains(&port) || port == ETCD_METRICS_PORT => {
+            subject.host.is_control_plane() && subject.cluster.etcd == EtcdPlace::Stacked
+        }
         _ => KUBELET_PORTS.contains(&port) || (subject.host.is_control_plane() && CONTROL_PLANE_PORTS.contains(&port)),
     };
     let taken = subject.facts.listeners.iter().filter(|listener| is_needed(listener.port, &listener.program));
@@ -47,7 +52,7 @@ pub fn default_route(subject: &Subject) -> Verdict {
 }
 
 pub fn ranges(subject: &Subject) -> Verdict {
-    let pod_network = PodNetwork::of(subject.network.plugin);
+    let pod_network = PodNetwork::of(subject.cluster.network.plugin);
     let routes = subject.facts.routes.iter().filter(|route| !pod_network.owns(&route.device));
     let had_calico = subject.facts.cni_configs.iter().any(|path| path.contains("calico"));
     let routes = routes.filter(|route| {
@@ -55,7 +60,7 @@ pub fn ranges(subject: &Subject) -> Verdict {
             && ((route.is_from_bird && had_calico) || network::is_a_pod_networks_link(&route.device)))
     });
     for (to, device) in routes.filter_map(|route| Some((route.to?, &route.device))) {
-        for (key, range) in [("pods", subject.network.pods), ("services", subject.network.services)] {
+        for (key, range) in [("pods", subject.cluster.network.pods), ("services", subject.cluster.network.services)] {
             // A VPN's two halves of the internet are a default route in disguise.
             if to.prefix_len() > 1 && to.overlaps(range) {
                 let found = format!("it routes {to} through {device}, which overlaps the range for {key}, {range}");

@@ -7,7 +7,7 @@ pub fn connectivity(subject: &Subject) -> Verdict {
         subject.others.iter().find(|(_, facts)| facts.interface.as_ref().is_some_and(|link| link.address == address))
     };
     let outwards = subject.reach.blocked.iter().map(|door| {
-        let other = name_of(*door.ip()).map_or(door.ip().to_string(), |(host, _)| host.name.to_string());
+        let other = name_of(door.ip()).map_or(door.ip().to_string(), |(host, _)| host.name.to_string());
         format!("it cannot reach {other} on TCP port {}", door.port())
     });
     let inwards =
@@ -17,6 +17,26 @@ pub fn connectivity(subject: &Subject) -> Verdict {
         Ok(())
     } else {
         fault(found.join("; "), "open that between the nodes, in the firewall or security group that drops it")
+    }
+}
+
+pub fn endpoint(subject: &Subject) -> Verdict {
+    let (facts, vip) = (subject.facts, subject.cluster.endpoint.vip());
+    let is_near = |vip| {
+        let mut routes =
+            facts.routes.iter().filter(|route| facts.interface.as_ref().is_some_and(|link| link.name == route.device));
+        routes.any(|route| route.to.is_some_and(|to| to.contains(vip)))
+    };
+    match (&subject.reach.endpoint, vip) {
+        (Some(found), _) => fault(
+            found,
+            "nodes join through the endpoint: see that it is this cluster's, and leads to a running control plane",
+        ),
+        (None, Some(vip)) if subject.host.is_control_plane() && !is_near(vip) => fault(
+            format!("the virtual IP {vip} is not on the network of its address"),
+            "give a spare address on the control planes' network, or leave `endpoint` out",
+        ),
+        _ => Ok(()),
     }
 }
 

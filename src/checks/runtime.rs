@@ -5,7 +5,7 @@ use crate::host::containerd::OLDEST;
 use crate::network::{self, PodNetwork};
 
 pub fn leftovers(subject: &Subject) -> Verdict {
-    let (facts, pod_network) = (subject.facts, PodNetwork::of(subject.network.plugin));
+    let (facts, pod_network) = (subject.facts, PodNetwork::of(subject.cluster.network.plugin));
     // containerd loads only the first configuration by name.
     let sorts_first = |path: &&String| path.as_str() < "/etc/cni/net.d/10-kubewright";
     let rivals = facts

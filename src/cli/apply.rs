@@ -32,7 +32,7 @@ pub async fn carry_out(
     let verbose = scope.verbose;
     if let Some(cluster) = inventory.cluster.as_ref().filter(|_| !scope.reclaim.is_empty()) {
         let warning =
-            format!("This wipes {} of any other cluster, with all that it keeps there.", show::names(&scope.reclaim));
+            format!("This wipes {} of any other cluster, with all that it keeps there.", report::names(&scope.reclaim));
         ask::cluster_name(&cluster.name, scope.confirm.as_deref(), &warning).await?;
     }
     let act = async |mut run: Run<'_>| {
@@ -53,12 +53,12 @@ pub fn conclude(session: &Session, summary: &Summary, next_steps: &str) -> Exit 
 /// Hands `act` a run whose hosts are connected, and locked if there is a `holder`.
 async fn with_run<T>(
     session: &Session,
-    mut inventory: Inventory,
+    inventory: Inventory,
     scope: Scope,
     holder: Option<Holder>,
     act: impl AsyncFnOnce(Run<'_>) -> Result<T>,
 ) -> Result<T> {
-    inventory.hosts.iter_mut().for_each(|host| host.waive.extend(&scope.waive));
+    let inventory = scope.waivers.add_to(inventory);
     let catalog = Catalog::check(&inventory, &session.reporter)?;
     let intent = Intent::new(&catalog, &Selection { limit: scope.limit, role: scope.role, reclaim: scope.reclaim })?;
     let fleet = intent.fleet(&session.reporter)?;
@@ -74,13 +74,12 @@ async fn object(session: &Session, preview: &Preview, verbose: bool) -> Option<E
     session.reporter.clear();
     let problems: String =
         preview.problems.iter().map(|problem| format!("\nExpect this to fail: {problem}\n")).collect();
-    let question = report::printable(&format!("\n{}{problems}\nGo ahead? [y/N]", show::preview(preview, verbose)));
-    match ask::line(&question).await.map(|answer| answer.to_lowercase()).as_deref() {
-        Some("y" | "yes") => None,
-        Some(_) => Some(Exit::ChangesNotMade),
+    match ask::yes(&report::printable(&format!("\n{}{problems}", show::preview(preview, verbose)))).await {
+        Some(true) => None,
+        Some(false) => Some(Exit::ChangesNotMade),
         None => {
             let exit = leave_undone(session, preview, verbose);
-            session.reporter.note("nothing was changed: there is no terminal to ask on. Add -y to go ahead");
+            session.reporter.note(ask::NO_TERMINAL);
             Some(exit)
         }
     }

@@ -2,9 +2,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::maintain::{Drain, Roll, Waivers, Waves};
 use crate::cluster::kubeconfig::TUNNEL_PORT;
 use crate::inventory::Pattern;
-use crate::model::{Address, CheckName, ImageRepository, Name, RoleName, SshWord, Url};
+use crate::model::{Address, ImageRepository, Name, RoleName, SshWord, Url};
 
 pub const DEFAULT_FILE: &str = "cluster.yaml";
 
@@ -98,6 +99,45 @@ pub enum Command {
         #[arg(last = true, required = true)]
         command: Vec<String>,
     },
+    /// Take nodes or members of etcd out of the cluster, alive or dead
+    #[command(after_help = "Example: kubewright remove w3")]
+    Remove {
+        #[arg(value_name = "HOST", required = true, value_delimiter = ',')]
+        hosts: Vec<Name>,
+        #[command(flatten)]
+        drain: Drain,
+    },
+    /// Move a live cluster to the inventory's version, a minor at a time
+    #[command(after_help = "Example: kubewright upgrade --batch 3")]
+    Upgrade {
+        #[command(flatten)]
+        waves: Waves,
+        #[command(flatten)]
+        waivers: Waivers,
+    },
+    /// Node by node: drain, run a role, reboot, prove, uncordon
+    #[command(after_help = "Example: kubewright roll --role patch --reboot")]
+    Roll(Roll),
+    /// Look after the cluster's certificates
+    #[command(subcommand)]
+    Certs(CertsCommand),
+    /// Write etcd's data, the cluster's keys and the inventory to one private file
+    #[command(after_help = "Example: kubewright backup --output prod.backup.tar")]
+    Backup {
+        /// The file to write [default: NAME-DATE.backup.tar]
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Bring the cluster back from a backup, on the same hosts or on fresh ones
+    #[command(after_help = "Example: kubewright restore prod.backup.tar --confirm prod")]
+    Restore {
+        backup: PathBuf,
+        /// The cluster's name, in place of typing it when asked
+        #[arg(long, value_name = "NAME")]
+        confirm: Option<String>,
+        #[command(flatten)]
+        waivers: Waivers,
+    },
     /// Take the whole cluster down, keeping packages and images
     #[command(after_help = "Example: kubewright reset --confirm prod")]
     Reset {
@@ -124,9 +164,8 @@ pub struct Scope {
     /// Run only this role, manual or not, and leave the cluster as it is
     #[arg(long, value_name = "NAME")]
     pub role: Option<RoleName>,
-    /// Go ahead although this check fails
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', ignore_case = true)]
-    pub waive: Vec<CheckName>,
+    #[command(flatten)]
+    pub waivers: Waivers,
     /// Wipe this host of another cluster, and join it to this one
     #[arg(long, value_name = "HOST", value_delimiter = ',', conflicts_with = "role")]
     pub reclaim: Vec<Name>,
@@ -167,6 +206,13 @@ pub struct Init {
     /// A mirror of Kubernetes' images
     #[arg(long, value_name = "REPOSITORY")]
     pub images: Option<ImageRepository>,
+}
+
+#[derive(Subcommand)]
+pub enum CertsCommand {
+    /// Renew them under the same CAs, also once they have expired
+    #[command(after_help = "Example: kubewright certs renew -y")]
+    Renew,
 }
 
 #[derive(Subcommand)]

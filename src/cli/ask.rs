@@ -5,8 +5,16 @@ use std::io::{IsTerminal, stderr, stdin};
 use crate::model::{Name, Secret, SecretSource};
 use crate::report::{Problem, Result};
 
+pub const NO_TERMINAL: &str = "nothing was changed: there is no terminal to ask on. Add -y to go ahead";
+
+/// Whether to go ahead with `plan`, or `None` if there is nobody to ask.
+pub async fn yes(plan: &str) -> Option<bool> {
+    let answer = line(&format!("{plan}\nGo ahead? [y/N]")).await?;
+    Some(["y", "yes"].contains(&answer.to_lowercase().as_str()))
+}
+
 /// The answer, or `None` if there is nobody to ask.
-pub async fn line(question: &str) -> Option<String> {
+async fn line(question: &str) -> Option<String> {
     if !stdin().is_terminal() || !stderr().is_terminal() {
         return None;
     }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::arguments::{Command, LabCommand};
+use super::arguments::{CertsCommand, Command, LabCommand};
 use super::session::Session;
-use super::{Exit, apply, ask, import, init, kubeconfig, lab, roles, show};
+use super::{Exit, apply, ask, import, init, kubeconfig, lab, maintain, roles, show};
 use crate::cluster::{self, Catalog, Fleet};
 use crate::inventory::{Inventory, Pattern};
-use crate::report::{Problem, Result};
+use crate::report::{Problem, Result, names};
 use crate::ssh::Holder;
 
 pub async fn run(session: &Session, command: Command) -> Result<Exit> {
@@ -28,6 +28,19 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
         Command::Exec { pattern, timeout, command } => {
             exec(session, &session.begin("exec", file)?, &pattern, &command, timeout).await
         }
+        Command::Remove { hosts, drain } => {
+            maintain::remove(session, &session.begin("remove", file)?, &hosts, &drain).await
+        }
+        Command::Upgrade { waves, waivers } => {
+            maintain::upgrade(session, &waivers.add_to(session.begin("upgrade", file)?), &waves).await
+        }
+        Command::Roll(roll) => maintain::roll(session, &session.begin("roll", file)?, roll).await,
+        Command::Certs(CertsCommand::Renew) => maintain::renew(session, &session.begin("certs-renew", file)?).await,
+        Command::Backup { output } => maintain::backup(session, &session.begin("backup", file)?, output).await,
+        Command::Restore { backup, confirm, waivers } => {
+            maintain::restore(session, &waivers.add_to(session.begin("restore", file)?), &backup, confirm.as_deref())
+                .await
+        }
         Command::Reset { confirm } => reset(session, &session.begin("reset", file)?, confirm).await,
         Command::Roles(command) => roles::run(session, command),
         Command::Vars { host } => roles::vars(session, &host),
@@ -44,7 +57,7 @@ fn check(session: &Session) -> Result<Exit> {
 }
 
 async fn status(session: &Session, inventory: &Inventory) -> Result<Exit> {
-    let fleet = Fleet::new(inventory, inventory.nodes(), &session.reporter)?;
+    let fleet = Fleet::new(inventory, inventory.cluster_hosts(), &session.reporter)?;
     let status = session.with(&fleet, cluster::status::read(&fleet)).await?;
     session.print(&status, || show::status(&status));
     Ok(session.complain(&status.problems))
@@ -77,18 +90,19 @@ async fn reset(session: &Session, inventory: &Inventory, confirm: Option<String>
     if confirm.is_some() {
         ask::cluster_name(name, confirm.as_deref(), "").await?;
     }
-    let fleet = Fleet::new(inventory, inventory.nodes(), &session.reporter)?;
+    let fleet = Fleet::new(inventory, inventory.cluster_hosts(), &session.reporter)?;
     let work = async {
         let doomed = cluster::reset::prepare(&fleet, &Holder::new("reset")).await?;
-        let hosts = show::names(doomed.hosts());
-        if confirm.is_none() && !hosts.is_empty() {
-            session.reporter.clear();
-            ask::cluster_name(name, None, &format!("This destroys the cluster and everything in it, on {hosts}."))
-                .await?;
+        let hosts = names(doomed.hosts());
+        if !hosts.is_empty() {
+            session.tell(&format!(
+                "this destroys the cluster on {hosts}: its objects, its pods and its keys. Volumes and other files stay"
+            ));
+            ask::cluster_name(name, confirm.as_deref(), "").await?;
         }
         let (cleared, problems) = doomed.reset(&fleet).await;
         session.print(&json!({"cluster": name, "reset": cleared, "problems": problems}), || {
-            match show::names(&cleared).as_str() {
+            match names(&cleared).as_str() {
                 "" => "No host was reset.\n".to_owned(),
                 hosts => format!("{name} is gone from {hosts}. Packages and images are kept.\n"),
             }

@@ -8,11 +8,12 @@ use serde_json::json;
 
 use super::arguments::Format;
 use super::session::Session;
-use super::{Exit, folders, show};
+use super::{Exit, show};
 use crate::cluster::{self, Fleet};
 use crate::inventory::Inventory;
 use crate::inventory::yaml::{self, Document};
 use crate::kube::Kubeconfig;
+use crate::model::folders;
 use crate::report::Result;
 
 pub async fn run(session: &Session, inventory: &Inventory, server: Option<&str>, merge: bool) -> Result<Exit> {
@@ -40,8 +41,7 @@ pub async fn run(session: &Session, inventory: &Inventory, server: Option<&str>,
 }
 
 pub async fn tunnel(session: &Session, inventory: &Inventory, port: u16) -> Result<Exit> {
-    let fleet =
-        Fleet::new(inventory, inventory.hosts.iter().filter(|host| host.is_control_plane()), &session.reporter)?;
+    let fleet = Fleet::new(inventory, inventory.control_planes(), &session.reporter)?;
     let (server, file) = (format!("https://127.0.0.1:{port}"), show::file_option(&inventory.path));
     let text = || {
         format!(
@@ -53,8 +53,7 @@ pub async fn tunnel(session: &Session, inventory: &Inventory, port: u16) -> Resu
 }
 
 pub async fn fetch(session: &Session, inventory: &Inventory, server: Option<&str>) -> Result<Kubeconfig> {
-    let fleet =
-        Fleet::new(inventory, inventory.hosts.iter().filter(|host| host.is_control_plane()), &session.reporter)?;
+    let fleet = Fleet::new(inventory, inventory.control_planes(), &session.reporter)?;
     session.with(&fleet, cluster::kubeconfig::fetch(&fleet, server)).await
 }
 

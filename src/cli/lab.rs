@@ -5,10 +5,11 @@ use serde_json::json;
 
 use super::arguments::{LabUp, Scope};
 use super::session::Session;
-use super::{Exit, apply, folders, kubeconfig, show};
+use super::{Exit, apply, kubeconfig, show};
 use crate::cluster::Catalog;
 use crate::inventory::{Inventory, yaml};
 use crate::lab::{Lab, Mode};
+use crate::model::folders;
 use crate::report::Result;
 
 pub async fn up(session: &Session, LabUp { closed, bare, roles }: LabUp) -> Result<Exit> {

@@ -9,9 +9,10 @@ use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::arguments::{Format, Options};
-use super::{Exit, ask, folders};
+use super::{Exit, ask};
 use crate::cluster::Fleet;
 use crate::inventory::Inventory;
+use crate::model::folders;
 use crate::report::{self, Problem, Reporter, Result, Style};
 
 pub struct Session {
@@ -73,8 +74,7 @@ impl Session {
 
     /// Runs `work`, and leaves no connection, lock or token behind, even after Ctrl-C.
     pub async fn with<T>(&self, fleet: &Fleet<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let hint =
-            "the next `apply` or `reset` carries on from here; what `exec` has started runs on, up to its --timeout";
+        let hint = "the same command carries on from here; what `exec` has started runs on, up to its --timeout";
         self.until_interrupted(fleet, work).await.unwrap_or_else(|| Err(Problem::new("interrupted").hint(hint)))
     }
 
@@ -105,6 +105,12 @@ impl Session {
             Format::Json => format!("{}\n", report::json(value)),
             Format::Text => report::printable(&text()),
         });
+    }
+
+    /// Says among the progress what a question would have shown.
+    pub fn tell(&self, text: &str) {
+        self.reporter.note(text.trim_end());
+        self.reporter.clear();
     }
 
     pub fn print_raw(&self, text: &str) {

@@ -1,6 +1,6 @@
 //! Results as text for people.
 
-use std::fmt::{Display, Write};
+use std::fmt::Write;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -8,18 +8,16 @@ use indexmap::IndexMap;
 use super::arguments::DEFAULT_FILE;
 use crate::cluster::exec::Results;
 use crate::cluster::status::{State, Status};
-use crate::cluster::{Action, Fate, HostPreview, Preview, Proof, Summary};
+use crate::cluster::{Action, Fate, HostPreview, Outline, Preview, Proof, Summary};
 use crate::inventory::{Inventory, Kind};
+use crate::kube::certificates::LAST_DAYS;
 use crate::model::{Name, Version};
-use crate::report::{count, table};
+use crate::report::{count, names, table};
 use crate::role::{Change, Library};
 use crate::ssh::quote;
 
-const CERTIFICATE_WARNING_DAYS: i64 = 30;
-
-pub fn names(names: impl IntoIterator<Item = impl Display>) -> String {
-    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
-}
+/// Nothing renews a CA, so its end is announced early.
+const CA_WARNING_DAYS: i64 = 365;
 
 /// A path as it can be pasted into a shell.
 pub fn word(path: &Path) -> String {
@@ -102,6 +100,18 @@ fn changes(all: &[Change], verbose: bool) -> String {
     text
 }
 
+pub fn outline(outline: &Outline) -> String {
+    let sections =
+        [("This will", &outline.steps), ("It destroys", &outline.destroys), ("Know that", &outline.cautions)];
+    let section = |(title, lines): &(&str, &Vec<String>)| {
+        format!(
+            "{title}:\n{}",
+            lines.iter().map(|line| format!("  {}\n", line.replace('\n', "\n  "))).collect::<String>()
+        )
+    };
+    sections.iter().filter(|(_, lines)| !lines.is_empty()).map(section).collect()
+}
+
 pub fn summary(summary: &Summary) -> String {
     let mut by_fate = IndexMap::<_, Vec<_>>::new();
     for node in &summary.hosts {
@@ -110,6 +120,7 @@ pub fn summary(summary: &Summary) -> String {
             Fate::Changed => "changed".to_owned(),
             Fate::Created => "created".to_owned(),
             Fate::Joined => "joined".to_owned(),
+            Fate::Removed => "removed".to_owned(),
             Fate::Failed => "failed".to_owned(),
             Fate::Skipped => "skipped".to_owned(),
             Fate::Waiting { on } => format!("waiting on {on}"),
@@ -127,7 +138,7 @@ pub fn summary(summary: &Summary) -> String {
         Proof::Failed => "The proof failed.\n",
     };
     if rows.is_empty() {
-        return "There is nothing to do: no role runs on these hosts.\n".to_owned();
+        return "There is nothing to do on these hosts.\n".to_owned();
     }
     format!("Summary for {}:\n{}{proof}", heading(summary.cluster.as_ref(), summary.kubernetes), table(&rows))
 }
@@ -166,18 +177,23 @@ pub fn status(status: &Status) -> String {
         None => "does not answer".to_owned(),
     };
     let mut text = format!("{} {headline}\n\n{}\n", status.cluster, table(&rows));
-    for control_plane in &status.control_planes {
+    for control_plane in status.control_planes.iter().chain(&status.etcd_hosts) {
         let health = &control_plane.health;
         let etcd = if health.etcd_answers { "etcd answers" } else { "etcd DOES NOT ANSWER" };
         let certificates = match health.certificates_expire.as_ref().zip(health.days_left) {
-            Some((date, ..0)) => format!("a certificate EXPIRED on {date}"),
-            Some((date, ..CERTIFICATE_WARNING_DAYS)) => {
-                format!("a certificate EXPIRES on {date}: run `kubeadm certs renew all` there")
+            Some((date, ..0)) => format!("a certificate EXPIRED on {date}: run `kubewright certs renew`"),
+            Some((date, ..LAST_DAYS)) => {
+                format!("a certificate EXPIRES on {date}: run `kubewright certs renew`")
             }
             Some((date, days)) => format!("certificates last until {date} ({days} days)"),
             None => "its certificates cannot be read".to_owned(),
         };
         let _ = writeln!(text, "{}: {etcd}; {certificates}", control_plane.name);
+    }
+    if let Some(days @ ..CA_WARNING_DAYS) =
+        status.control_planes.iter().filter_map(|each| each.health.ca_days_left).min()
+    {
+        let _ = writeln!(text, "The cluster's CA EXPIRES in {days} days, and has to be replaced by hand.");
     }
     if !status.differences.is_empty() {
         text += "Differences from the inventory:\n";

@@ -79,6 +79,10 @@ impl<'a> Agenda<'a> {
         self.limit.contains(&host.name)
     }
 
+    pub fn acts_on(&self, host: &Host) -> bool {
+        self.tasks.values().flatten().any(|task| task.acts && task.assignment.host.name == host.name)
+    }
+
     pub fn looks_at_every_host(&self) -> bool {
         self.tasks.keys().any(|index| self.playbook.uses[*index].role.looks_at_other_hosts())
     }

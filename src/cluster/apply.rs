@@ -10,7 +10,7 @@ use super::plan::{self, Action, Plan, Scope};
 use super::preview::{HostPreview, Preview};
 use super::roles::{Changes, Pass, Scene};
 use crate::host::record::Operation;
-use crate::inventory::{Cluster, Host, Kind, Phase};
+use crate::inventory::{Cluster, Host, Phase};
 use crate::model::{Name, Version};
 use crate::report::{Problem, Reporter, Result};
 use crate::role::Mode;
@@ -60,7 +60,7 @@ impl<'a> Intent<'a> {
             everyone
                 || with_roles.contains(&host.name)
                 || host.is_control_plane()
-                || (self.cluster.is_some() && host.kind != Kind::Other)
+                || (self.cluster.is_some() && host.serves_the_cluster())
         };
         Fleet::new(inventory, inventory.hosts.iter().filter(is_concerned), reporter)
     }
@@ -88,7 +88,7 @@ impl<'a> Run<'a> {
         let mut prepare = pass.run(Phase::Prepare, self.scene(&ledger, &|_| false)).await;
         self.plan = self.plan_cluster(&ledger, &|host| has_changes(&prepare, &host.name)).await?;
         let mut before = pass.run(Phase::Before, self.scene(&ledger, &|name| has_changes(&prepare, name))).await;
-        let node = |name: &Name| self.plan.iter().flat_map(|plan| &plan.nodes).find(|node| node.name == *name);
+        let node = |name: &Name| self.plan.iter().flat_map(Plan::hosts).find(|node| node.name == *name);
         let is_waiting = |name: &Name| {
             has_changes(&prepare, name)
                 || has_changes(&before, name)
@@ -98,7 +98,12 @@ impl<'a> Run<'a> {
 
         let hosts = self.survey.machines.iter().map(|machine| {
             let (name, node) = (&machine.host.name, node(&machine.host.name));
-            let early = [prepare.remove(name), before.remove(name), node.map(|node| node.changes.clone())];
+            let early = [
+                prepare.remove(name),
+                before.remove(name),
+                node.map(|node| node.changes.clone()),
+                self.plan.as_ref().map(|plan| plan.settings.on(name)),
+            ];
             HostPreview {
                 name: name.clone(),
                 kind: machine.host.kind,
@@ -106,7 +111,7 @@ impl<'a> Run<'a> {
                 changes: early.into_iter().flatten().flatten().collect(),
                 reclaim: machine.facts.is_reclaimed,
                 action: node.map_or(Action::Keep, |node| node.action),
-                kubernetes: node.map(|node| node.version),
+                kubernetes: node.filter(|node| node.member.host.is_node()).map(|node| node.version),
                 node_changes: node.map(|node| node.node_changes.clone()).unwrap_or_default(),
                 owes_proof: node.is_some_and(|node| node.owes_proof),
                 later_changes: after.remove(name).unwrap_or_default(),
@@ -165,11 +170,9 @@ impl<'a> Run<'a> {
     async fn plan_cluster(&self, ledger: &Ledger, is_unprepared: &dyn Fn(&Host) -> bool) -> Result<Option<Plan<'a>>> {
         let Some(cluster) = self.intent.cluster else { return Ok(None) };
         let blocked_control_plane =
-            self.fleet.inventory.hosts.iter().filter(|host| host.is_control_plane()).find_map(|host| {
-                match ledger.fate(&host.name) {
-                    Fate::Skipped => None,
-                    _ => ledger.blocker(&host.name),
-                }
+            self.fleet.inventory.control_planes().find_map(|host| match ledger.fate(&host.name) {
+                Fate::Skipped => None,
+                _ => ledger.blocker(&host.name),
             });
         if let Some(on) = blocked_control_plane.or(ledger.halted_by()) {
             self.fleet
@@ -185,6 +188,7 @@ impl<'a> Run<'a> {
             &self.survey,
             self.intent.catalog,
             &Scope { may_change: &may_change, is_unprepared },
+            None,
         )
         .await?;
         self.skip_unreachable(ledger);
@@ -196,7 +200,7 @@ impl<'a> Run<'a> {
             .survey
             .unreachable
             .iter()
-            .filter(|(host, _)| host.kind != Kind::Other && self.intent.agenda.may_change(host))
+            .filter(|(host, _)| host.serves_the_cluster() && self.intent.agenda.may_change(host))
         {
             ledger.skip(host, problem);
         }
@@ -241,13 +245,7 @@ impl<'a> Run<'a> {
         let strangers =
             nodes.filter_map(|machine| membership::has_joined(&cluster.name, ca, machine.host, &machine.facts).err());
         match Problem::any(strangers) {
-            Err(_) if is_blind => Problem::any(
-                self.survey
-                    .unreachable
-                    .iter()
-                    .filter(|(host, _)| host.is_control_plane())
-                    .map(|(_, problem)| problem.clone()),
-            ),
+            Err(_) if is_blind => self.survey.require(Host::is_control_plane),
             verdict => verdict,
         }
     }

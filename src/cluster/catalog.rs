@@ -17,6 +17,14 @@ pub struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn check(inventory: &'a Inventory, reporter: &Reporter) -> Result<Self> {
+        for content in inventory.cluster.iter().flat_map(|cluster| cluster.control_plane_files.values()) {
+            content.read(&inventory.folder, None)?;
+        }
+        Self::for_restoring(inventory, reporter)
+    }
+
+    /// Without a look at `control_plane_files`, which may have been lost with the cluster. A backup has them.
+    pub fn for_restoring(inventory: &'a Inventory, reporter: &Reporter) -> Result<Self> {
         if let Some(minor) = inventory
             .cluster
             .as_ref()
@@ -31,7 +39,7 @@ impl<'a> Catalog<'a> {
             return Err(inventory
                 .explain(name.mistake(format!("no built-in role is named {}", name.value)).suggest(name, &built_in)));
         }
-        let names = inventory.cluster.iter().flat_map(|cluster| setup::role_names(cluster.network.plugin));
+        let names = inventory.cluster.iter().flat_map(setup::role_names);
         let setup = names.map(|name| Ok((name, library.in_place_of(name, inventory)?))).collect::<Result<_>>()?;
         let catalog = Self { inventory, setup, playbook: Playbook::new(inventory, &library)? };
         catalog.try_templates()?;

@@ -29,8 +29,12 @@ impl Context {
 
         let mut groups: BTreeMap<_, Vec<_>> = Kind::ALL.map(|kind| (kind.section(), Vec::new())).into();
         for host in &inventory.hosts {
-            let mut own: Vec<_> =
-                host.groups.iter().map(|group| group.as_str()).chain(["all", host.kind.section()]).collect();
+            let mut own: Vec<_> = host
+                .groups
+                .iter()
+                .map(|group| group.as_str())
+                .chain(host.sections().map(|section| section as &str))
+                .collect();
             own.sort_unstable();
             own.dedup();
             own.into_iter().for_each(|group| groups.entry(group).or_default().push(&host.name));
@@ -67,7 +71,7 @@ fn describe(host: &Host, facts: Option<&Facts>) -> Value {
         "address": address,
         "kind": host.kind,
         "control_plane": host.is_control_plane(),
-                "groups": host.groups,
+        "groups": host.groups,
         "labels": host.labels,
         "vars": host.vars.iter().filter(|(_, set)| !names_a_secret(&set.value)).collect::<BTreeMap<_, _>>(),
     });

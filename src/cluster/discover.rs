@@ -1,7 +1,7 @@
 //! What `init` learns by logging in to bare hosts.
 
 use std::collections::HashSet;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use serde::Serialize;
 
@@ -23,7 +23,7 @@ pub struct Discovery {
 #[derive(Debug, Serialize)]
 pub struct DiscoveredHost {
     pub name: Name,
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     /// Where we logged in, if that is not `address`.
     pub door: Option<String>,
     pub os: String,
@@ -31,7 +31,7 @@ pub struct DiscoveredHost {
 
 pub async fn discover(fleet: &Fleet<'_>) -> Result<Discovery> {
     let survey = fleet.survey(None).await?;
-    Problem::any(survey.unreachable.into_iter().map(|(_, problem)| problem))?;
+    survey.require(|_| true)?;
     let machines = survey.machines;
     let hostnames: Vec<Name> =
         machines.iter().flat_map(|machine| machine.facts.hostname.split('.').next()?.parse().ok()).collect();
@@ -84,7 +84,7 @@ fn describe(machine: &Machine, name: Name) -> Result<DiscoveredHost> {
 async fn newest_on_offer(machine: &Machine<'_>, settings: &SourceSettings, newest: Minor) -> Result<Version> {
     let sources = Sources::new(settings);
     for minor in (Minor::OLDEST.0..=newest.0).rev().map(Minor) {
-        if let Some(version) = offer::newest_patch(machine.connection, &sources, minor).await? {
+        if let Some(version) = offer::patches(machine.connection, &sources, minor).await?.into_iter().max() {
             return Ok(version);
         }
     }

@@ -2,17 +2,19 @@
 
 use futures::future::join_all;
 
-use crate::host::Facts;
-use crate::inventory::{Host, Inventory, Kind};
+use crate::host::{Depth, Facts, cargo};
+use crate::inventory::{Host, Inventory};
 use crate::kube::Api;
 use crate::model::{Name, Secrets};
 use crate::report::{Problem, Reporter, Result};
+use crate::sources::{Depot, Download};
 use crate::ssh::{Connection, Dialer, Holder, Script};
 
 pub struct Fleet<'a> {
     pub inventory: &'a Inventory,
     pub reporter: Reporter,
     pub(super) secrets: Secrets,
+    depot: Depot,
     connections: Vec<(&'a Host, Connection)>,
 }
 
@@ -27,12 +29,13 @@ pub struct Machine<'a> {
 pub struct Survey<'a> {
     pub machines: Vec<Machine<'a>>,
     pub unreachable: Vec<(&'a Host, Problem)>,
+    depth: Depth,
 }
 
 impl Machine<'_> {
     /// Whether it is listed as a node, and has joined a cluster.
     pub fn is_a_node(&self) -> bool {
-        self.host.kind != Kind::Other && self.facts.ca.is_some() && self.facts.record.unfinished.is_none()
+        self.host.is_node() && self.facts.ca.is_some() && self.facts.record.unfinished.is_none()
     }
 }
 
@@ -54,6 +57,11 @@ impl<'a> Survey<'a> {
         self.machine(&host.name).ok_or_else(why)
     }
 
+    /// Fails with each of those hosts that did not answer.
+    pub fn require(&self, is_needed: impl Fn(&Host) -> bool) -> Result<()> {
+        Problem::any(self.unreachable.iter().filter(|(host, _)| is_needed(host)).map(|(_, problem)| problem.clone()))
+    }
+
     /// Reads the facts again, after a change.
     pub async fn refresh(&mut self) {
         let machines = std::mem::take(&mut self.machines);
@@ -61,7 +69,7 @@ impl<'a> Survey<'a> {
     }
 
     async fn read(&mut self, hosts: Vec<(&'a Host, &'a Connection)>) {
-        let all = join_all(hosts.iter().map(|(host, connection)| Facts::gather(connection, host))).await;
+        let all = join_all(hosts.iter().map(|(host, connection)| Facts::gather(connection, host, self.depth))).await;
         for ((host, connection), facts) in hosts.into_iter().zip(all) {
             match facts {
                 Ok(facts) => self.machines.push(Machine { host, connection, facts }),
@@ -81,7 +89,7 @@ impl<'a> Fleet<'a> {
         let secrets = Secrets::new(&inventory.folder);
         let dialer = Dialer::new(&secrets, reporter);
         let connections = hosts.into_iter().map(|host| Ok((host, dialer.prepare(host)?))).collect::<Result<_>>()?;
-        Ok(Self { inventory, reporter: reporter.clone(), secrets, connections })
+        Ok(Self { inventory, reporter: reporter.clone(), secrets, depot: Depot::default(), connections })
     }
 
     pub(super) fn connections(&self) -> impl Iterator<Item = (&'a Host, &Connection)> {
@@ -90,8 +98,12 @@ impl<'a> Fleet<'a> {
 
     /// Gathers every host's facts. With a `holder`, it locks them first, so that the facts stay true.
     pub(super) async fn survey(&self, holder: Option<&Holder>) -> Result<Survey<'_>> {
+        self.survey_to(Depth::Quick, holder).await
+    }
+
+    pub(super) async fn survey_to(&self, depth: Depth, holder: Option<&Holder>) -> Result<Survey<'_>> {
         self.reporter.stage("Reading the hosts");
-        let mut survey = Survey { machines: Vec::new(), unreachable: Vec::new() };
+        let mut survey = Survey { machines: Vec::new(), unreachable: Vec::new(), depth };
         let mut open = Vec::new();
         let logins = join_all(self.connections().map(async |(host, connection)| {
             self.reporter.working(&host.name, "logging in");
@@ -113,6 +125,12 @@ impl<'a> Fleet<'a> {
         Ok(survey)
     }
 
+    /// Downloads it here, once for all hosts, and returns its path on `host`.
+    pub(super) async fn deliver(&self, host: &Connection, download: &Download) -> Result<String> {
+        self.reporter.working(host.name(), format!("waiting for {}", download.name));
+        cargo::deliver(host, &self.depot.get(download).await?, &download.name).await
+    }
+
     pub fn holds_a_lock(&self) -> bool {
         self.connections().any(|(_, connection)| connection.is_locked())
     }
@@ -123,7 +141,9 @@ impl<'a> Fleet<'a> {
         let nothing = Script::to("wait for the running command").within(std::time::Duration::from_secs(600));
         join_all(locked().map(|(_, connection)| connection.ask(&nothing))).await;
         for (host, connection) in locked().filter(|(host, _)| host.is_control_plane()) {
-            let Ok(Facts { interface: Some(interface), record, .. }) = Facts::gather(connection, host).await else {
+            let Ok(Facts { interface: Some(interface), record, .. }) =
+                Facts::gather(connection, host, Depth::Quick).await
+            else {
                 continue;
             };
             if record.unfinished.is_none()

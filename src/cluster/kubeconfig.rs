@@ -6,11 +6,13 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::net::TcpStream;
 
-use super::described_by;
 use super::fleet::Fleet;
 use super::member::Member;
-use crate::kube::{API_PORT, ENDPOINT_PORT, Kubeconfig};
-use crate::report::{Problem, Result};
+use super::{described_by, is_absent};
+use crate::inventory::Endpoint;
+use crate::kube::{API_PORT, Kubeconfig};
+use crate::model::Authority;
+use crate::report::Result;
 
 const KNOCK: Duration = Duration::from_secs(3);
 
@@ -20,18 +22,18 @@ pub const TUNNEL_PORT: u16 = 16443;
 /// The running control planes that answer over SSH: at least one.
 async fn control_planes<'a>(fleet: &'a Fleet<'a>) -> Result<Vec<Member<'a>>> {
     let cluster = described_by(fleet.inventory)?;
-    let members = Member::all(cluster, &fleet.survey(None).await?)?.into_iter().flat_map(|(_, member)| member);
-    let control_planes: Vec<_> = members.filter(Member::is_running_control_plane).collect();
+    let mut control_planes = Member::joined(cluster, &fleet.survey(None).await?)?;
+    control_planes.retain(|member| member.host.is_control_plane());
     if control_planes.is_empty() {
-        return Err(Problem::new(format!("the cluster {} does not exist on these hosts", cluster.name))
-            .hint("create it with `kubewright apply`"));
+        return Err(is_absent(cluster));
     }
     Ok(control_planes)
 }
 
-/// Forwards `port` to a control plane's own endpoint, which balances over them all.
+/// Forwards `port` to a control plane: to our balancer there, if it has one.
 pub async fn tunnel<'a>(fleet: &'a Fleet<'a>, port: u16, on_open: impl Fn()) -> Result<Infallible> {
-    control_planes(fleet).await?[0].connection.forward(port, ENDPOINT_PORT, on_open).await
+    let (endpoint, first) = (&described_by(fleet.inventory)?.endpoint, control_planes(fleet).await?.swap_remove(0));
+    first.connection.forward(port, endpoint.port_on(first.host).unwrap_or(API_PORT), on_open).await
 }
 
 pub async fn fetch<'a>(fleet: &'a Fleet<'a>, server: Option<&str>) -> Result<Kubeconfig> {
@@ -40,8 +42,8 @@ pub async fn fetch<'a>(fleet: &'a Fleet<'a>, server: Option<&str>) -> Result<Kub
         Some(server) if server.contains("://") => server.to_owned(),
         Some(server) if server.contains(':') => format!("https://{server}"),
         Some(server) => format!("https://{server}:{API_PORT}"),
-        None => match answering_address(&control_planes).await {
-            Some(address) => format!("https://{address}:{API_PORT}"),
+        None => match answering_door(&control_planes, &cluster.endpoint).await {
+            Some(door) => format!("https://{door}"),
             None => {
                 fleet.reporter.note(format!("no control plane answers on port {API_PORT} from here, so this kubeconfig works while `kubewright tunnel` runs"));
                 format!("https://127.0.0.1:{TUNNEL_PORT}")
@@ -51,12 +53,19 @@ pub async fn fetch<'a>(fleet: &'a Fleet<'a>, server: Option<&str>) -> Result<Kub
     Kubeconfig::fetch(control_planes[0].connection, &cluster.name, &server).await
 }
 
-/// Only the address that we log in to is tried. From here, a private one behind it, or behind a jump host, may be another machine.
-async fn answering_address(control_planes: &[Member<'_>]) -> Option<String> {
-    let knock = async |member: &Member<'_>| {
-        let address = member.connection.direct_address().await?;
-        matches!(tokio::time::timeout(KNOCK, TcpStream::connect((address.as_str(), API_PORT))).await, Ok(Ok(_)))
-            .then_some(address)
+/// Only the address that we log in to is tried, and the endpoint if we are on the nodes' own network.
+/// From elsewhere, a private address may be another machine.
+async fn answering_door(control_planes: &[Member<'_>], endpoint: &Endpoint) -> Option<Authority> {
+    let knock = async |door: Authority| {
+        let answer = tokio::time::timeout(KNOCK, TcpStream::connect((door.host.as_str(), door.port))).await;
+        matches!(answer, Ok(Ok(_))).then_some(door)
     };
-    join_all(control_planes.iter().map(knock)).await.into_iter().flatten().next()
+    let addresses = join_all(control_planes.iter().map(|member| member.connection.direct_address())).await;
+    let is_near = addresses
+        .iter()
+        .zip(control_planes)
+        .any(|(address, member)| address.as_deref() == Some(member.host.address.as_str()));
+    let shared = (is_near && *endpoint != Endpoint::OnEveryNode).then(|| endpoint.authority());
+    let own = addresses.into_iter().flatten().flat_map(|address| address.parse::<Authority>());
+    join_all(shared.into_iter().chain(own).map(knock)).await.into_iter().flatten().next()
 }

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::member::Member;
 use crate::checks::CONTROL_PLANE_MEMORY_MIB;
-use crate::inventory::{Cluster, Inventory};
+use crate::inventory::{Cluster, Host, Inventory};
 use crate::kube::{ClusterConfig, Foundations, Node, NodeConfig, Peer, Shared, Snapshot, WantedNode};
-use crate::model::{CheckName, Minor, Version};
+use crate::model::{Address, CheckName, Minor, Version};
 use crate::network::{self, PodNetwork};
 use crate::report::{Problem, Result};
 use crate::sources::Sources;
@@ -27,26 +25,25 @@ impl<'a> Layout<'a> {
         members: &[Member],
         snapshot: &Snapshot,
     ) -> Result<Self> {
-        let control_planes = inventory.hosts.iter().filter(|host| host.is_control_plane());
-        let doors = control_planes
-            .flat_map(|host| [Some(host.address.as_str()), host.ssh.host.as_ref().map(|door| door.as_str())]);
-        let is_valid = |name: &&str| name.parse::<crate::model::Address>().is_ok();
+        let mut certificate_names: BTreeSet<_> = inventory.control_planes().flat_map(certificate_names).collect();
+        certificate_names.insert("localhost".to_owned());
         let config = ClusterConfig {
             cluster,
             version,
             sources: Sources::new(&inventory.sources),
-            certificate_names: doors.flatten().filter(is_valid).chain(["localhost"]).map(str::to_lowercase).collect(),
-            allows_cgroup_v1: version.minor() >= Minor(35)
+            certificate_names,
+            etcd_hosts: inventory.etcd_hosts().map(|host| host.address.clone()).collect(),
+            allows_cgroup_v1: version.minor() >= Minor(31)
                 && inventory.nodes().any(|host| host.waives(CheckName::Cgroups)),
         };
         let link_mtu = members.iter().map(|member| member.interface.mtu).min().unwrap_or(1500);
-        let wanted = Foundations { network: cluster.network, link_mtu, digests: config.digests() };
-        let foundations = match &snapshot.shared {
-            Some(shared) => keep_foundations(&shared.foundations, &wanted, members)?,
-            None => wanted,
+        let wanted = Foundations { network: cluster.network, link_mtu, fixed: config.fixed() };
+        let (foundations, digests) = match &snapshot.shared {
+            Some(shared) => (keep_foundations(&shared.foundations, wanted, members)?, shared.digests.clone()),
+            None => (wanted, config.digests()),
         };
         let peers = peers(cluster, members, snapshot)?;
-        Ok(Self { config, shared: Shared { foundations, peers } })
+        Ok(Self { config, shared: Shared { foundations, digests, peers } })
     }
 
     pub fn pod_network(&self) -> &'static PodNetwork {
@@ -60,13 +57,15 @@ impl<'a> Layout<'a> {
         if is_reserved && !taints.iter().any(|taint| taint.same_slot(&reserved)) {
             taints.push(reserved);
         }
-        WantedNode { peer, labels: member.host.labels.clone(), taints }
+        WantedNode { peer, labels: member.host.labels.clone(), taints, former: None }
     }
 
     pub fn node_config(&self, member: &Member) -> NodeConfig {
         NodeConfig {
             name: member.name().clone(),
             address: member.address(),
+            is_control_plane: member.host.is_control_plane(),
+            certificate_names: certificate_names(member.host).collect(),
             resolver: member.facts.resolver.clone().unwrap_or("/etc/resolv.conf".to_owned()),
             taints: self.wanted_node(member).taints,
             kubelet: member.host.kubelet.clone(),
@@ -82,15 +81,14 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// The host's own kubelet settings, as the patch that kubeadm applies.
-pub fn kubelet_patch(member: &Member) -> Option<String> {
-    let mut patch = Value::Object(member.host.kubelet.clone());
-    patch.sort_all_objects();
-    (!member.host.kubelet.is_empty()).then(|| format!("{patch:#}\n"))
+/// The names and addresses by which a control plane may be reached.
+fn certificate_names(host: &Host) -> impl Iterator<Item = String> {
+    let door = host.ssh.host.as_ref().and_then(|door| door.as_str().parse::<Address>().ok());
+    [host.address.clone()].into_iter().chain(door).map(|address| address.to_string())
 }
 
 /// Refuses an inventory that asks for what a running cluster cannot be changed to.
-fn keep_foundations(built: &Foundations, wanted: &Foundations, members: &[Member]) -> Result<Foundations> {
+fn keep_foundations(built: &Foundations, wanted: Foundations, members: &[Member]) -> Result<Foundations> {
     let (is, asked) = (built.network, wanted.network);
     let network = [
         ("network.plugin", format!("{:?}", is.plugin).to_lowercase(), is.plugin != asked.plugin),
@@ -102,16 +100,8 @@ fn keep_foundations(built: &Foundations, wanted: &Foundations, members: &[Member
         .iter()
         .filter(|(.., differs)| *differs)
         .map(|(key, was, _)| fixed(key).hint(format!("set it back to {was}")));
-    let settings = wanted.digests.iter().filter(|(key, digest)| built.digests.get(*key) != Some(digest));
-    let settings = settings.map(|(key, _)| fixed(key).hint("set it back to what the cluster was made with"));
-    let kubelets =
-        members.iter().filter(|member| member.has_joined && member.facts.kubelet_patch != kubelet_patch(member));
-    let kubelets = kubelets.map(|member| {
-        let was =
-            member.facts.kubelet_patch.as_deref().unwrap_or("nothing").split_whitespace().collect::<Vec<_>>().join(" ");
-        Problem::new(format!("`kubelet` cannot be changed on {}, which has joined", member.name()))
-            .hint(format!("set it back to {was}"))
-    });
+    let settings = built.fixed.iter().filter(|(key, was)| wanted.fixed.get(*key) != Some(was));
+    let settings = settings.map(|(key, was)| fixed(key).hint(format!("set it back: the cluster has {was}")));
     let has_tunnel = PodNetwork::of(is.plugin).is_installed();
     let narrow =
         members.iter().filter(|member| has_tunnel && !member.has_joined && member.interface.mtu < built.link_mtu);
@@ -123,7 +113,8 @@ fn keep_foundations(built: &Foundations, wanted: &Foundations, members: &[Member
             ))
             .hint("raise that interface's MTU")
     });
-    Problem::any(network.chain(settings).chain(kubelets).chain(narrow)).map(|()| built.clone())
+    Problem::any(network.chain(settings).chain(narrow))?;
+    Ok(Foundations { link_mtu: built.link_mtu, ..wanted })
 }
 
 /// Every Node that the cluster has, and every member. A node keeps the pod range that it has had.
@@ -133,8 +124,15 @@ fn peers(cluster: &Cluster, members: &[Member], snapshot: &Snapshot) -> Result<V
     let mut taken: BTreeSet<_> = snapshot.nodes.iter().filter_map(Node::pod_range).collect();
     let mut ranges = BTreeMap::new();
     for member in members {
-        let published =
-            snapshot.shared.as_ref().and_then(|shared| shared.peer(member.name())).map(|peer| peer.pod_range);
+        let heard = member
+            .facts
+            .record
+            .peers
+            .lines()
+            .filter(|_| member.has_joined)
+            .filter(|line| line.split(' ').next() == Some(member.name().as_str()));
+        let published = snapshot.shared.as_ref().and_then(|shared| shared.peer(member.name())).cloned();
+        let published = published.or_else(|| heard.filter_map(Peer::parse).next()).map(|peer| peer.pod_range);
         let own =
             snapshot.node(member.name()).and_then(Node::pod_range).or(published.filter(|range| !taken.contains(range)));
         taken.extend(own);
@@ -153,13 +151,13 @@ fn peers(cluster: &Cluster, members: &[Member], snapshot: &Snapshot) -> Result<V
                 peer.address
             ))
             .hint(format!(
-                "a node keeps its name and address. If that node is gone for good, run `kubectl delete node {}`",
+                "a node keeps its name and address. If that node is gone for good, run `kubewright remove {}`",
                 peer.name
             )));
         }
         let pod_range = ranges[member.name()].or_else(|| free.next()).ok_or_else(|| {
             Problem::new(format!("the pod range {} has no room left for {}", cluster.network.pods, member.name()))
-                .hint("delete the Nodes of hosts that are gone")
+                .hint("`remove` the nodes that are gone")
         })?;
         let peer = Peer {
             name: member.name().clone(),

@@ -35,6 +35,7 @@ pub enum Fate {
     Changed,
     Joined,
     Created,
+    Removed,
     Waiting {
         on: Blocker,
     },
@@ -117,6 +118,23 @@ impl Ledger {
     /// Marks `host` with `success`, or with the failure.
     pub fn settle<T>(&self, host: &Name, success: Fate, outcome: Result<T>) -> Result<T, Blocker> {
         outcome.inspect(|_| self.mark(host, success)).map_err(|problem| self.fail(host, problem))
+    }
+
+    /// Marks those that have yet to change as held up, and lets nothing more be done.
+    pub fn hold_up<'n>(&self, hosts: impl IntoIterator<Item = &'n Name>, blocker: Blocker) -> Blocker {
+        let on = self.halt(blocker);
+        for host in hosts.into_iter().filter(|host| self.fate(host) == Fate::Unchanged) {
+            self.mark(host, Fate::Waiting { on: on.clone() });
+        }
+        on
+    }
+
+    /// For a step that is the cluster's, and no one host's.
+    pub fn check<T>(&self, step: &str, outcome: Result<T>) -> Result<T, Blocker> {
+        outcome.map_err(|problem| {
+            self.complain(problem);
+            self.halt(step.to_owned())
+        })
     }
 
     /// A failure that is no one host's.

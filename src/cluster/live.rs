@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::member::Member;
+use crate::kube::certificates::Health;
 use crate::kube::{Api, Snapshot};
 use crate::model::Version;
 use crate::report::{Problem, Result};
@@ -37,6 +38,12 @@ impl<'a> Live<'a> {
                 Err(problem) => {
                     last_problem = problem.under(format!("the API server on {} does not answer", member.name()))
                 }
+            }
+        }
+        for member in control_planes {
+            if let Some(day) = Health::of(member.connection, member.address()).await?.expired() {
+                let problem = Problem::new(format!("the cluster's certificates expired on {day}"));
+                return Err(problem.cause(last_problem.message()).hint("run `kubewright certs renew`"));
             }
         }
         Err(last_problem.hint("look at `journalctl -u kubelet` there, and at the logs in /var/log/pods"))

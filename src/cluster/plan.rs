@@ -4,27 +4,46 @@ use futures::future::join_all;
 use serde::Serialize;
 
 use super::catalog::Catalog;
-use super::context::Context;
+use super::external_etcd::ExternalEtcd;
 use super::fleet::{Fleet, Survey};
 use super::layout::Layout;
 use super::live::Live;
 use super::member::Member;
 use super::offer;
 use super::preflight::Preflight;
-use super::setup::{self, PEERS, Setup};
-use crate::inventory::{Cluster, Host};
-use crate::kube::{Node, Snapshot};
+use super::running::Running;
+use super::seeding::Seeding;
+use super::settings::{self, Pending};
+use super::setup::{Extent, Kit, Setup};
+use crate::host::record::Operation;
+use crate::inventory::{Cluster, EtcdPlace, Host};
+use crate::kube::{Node, SharedFile, Snapshot};
 use crate::model::{Name, Version, WantedVersion};
 use crate::report::{Problem, Result};
-use crate::role::{Call, Change, Mode};
+use crate::role::{Change, Mode};
 use crate::sources::Sources;
 
 pub struct Plan<'a> {
     pub nodes: Vec<NodePlan<'a>>,
+    /// etcd's hosts that are not nodes.
+    pub others: Vec<NodePlan<'a>>,
+    pub etcd: ExternalEtcd<'a>,
+    pub settings: Pending,
     /// Changes to the cluster as a whole.
     pub changes: Vec<String>,
     pub layout: Layout<'a>,
-    pub live: Option<Live<'a>>,
+    /// `control_plane_files`, and a backup's.
+    pub files: Vec<SharedFile>,
+    /// The cluster as it is, or as its backup has it.
+    pub snapshot: Snapshot,
+    pub origin: Origin<'a>,
+}
+
+/// Where the cluster comes from.
+pub enum Origin<'a> {
+    Nothing,
+    Backup(&'a Seeding<'a>),
+    Running(Box<Running<'a>>),
 }
 
 pub struct NodePlan<'a> {
@@ -56,9 +75,13 @@ pub struct Scope<'s> {
     pub is_unprepared: &'s dyn Fn(&Host) -> bool,
 }
 
-impl Plan<'_> {
+impl<'a> Plan<'a> {
     pub fn has_changes(&self) -> bool {
-        !self.changes.is_empty() || self.nodes.iter().any(NodePlan::has_changes)
+        !self.changes.is_empty() || !self.settings.is_empty() || self.hosts().any(NodePlan::has_changes)
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &NodePlan<'a>> {
+        self.nodes.iter().chain(&self.others)
     }
 }
 
@@ -72,92 +95,169 @@ impl NodePlan<'_> {
     }
 }
 
+/// With a `seeding`, the cluster is to come from its backup.
 pub async fn make<'a>(
     cluster: &'a Cluster,
-    fleet: &Fleet<'a>,
+    fleet: &'a Fleet<'a>,
     survey: &Survey<'a>,
     catalog: &'a Catalog<'a>,
     scope: &Scope<'_>,
+    seeding: Option<&'a Seeding<'a>>,
 ) -> Result<Plan<'a>> {
     let is_concerned = |(host, member): &(&Host, Result<Member>)| {
         (scope.may_change)(host) || member.as_ref().is_ok_and(|member| member.has_joined)
     };
     // Hosts that cannot be nodes at all go in the same report as the others' failed checks.
     let mut failures = Vec::new();
-    let members = Member::all(cluster, survey)?.into_iter().filter(is_concerned);
-    let members: Vec<_> =
-        members.filter_map(|(_, member)| member.map_err(|problem| failures.push(problem)).ok()).collect();
+    let members = match seeding {
+        Some(seeding) => Member::under(cluster, Some(&seeding.backup.ca), survey),
+        None => Member::all(cluster, survey)?,
+    };
+    let members: Vec<_> = members
+        .into_iter()
+        .filter(is_concerned)
+        .filter_map(|(_, member)| member.map_err(|problem| failures.push(problem)).ok())
+        .collect();
     if !members.iter().any(|member| member.host.is_control_plane()) {
         Problem::any(std::mem::take(&mut failures))?;
     }
-    let live = Live::reach(&members, true).await?;
-    let snapshot = live.as_ref().map(|live| live.snapshot.clone()).unwrap_or_default();
-    let control_plane = members.iter().find(|member| member.is_running_control_plane());
-    let control_plane =
-        control_plane.or(members.iter().find(|member| member.host.is_control_plane())).ok_or_else(|| {
-            Problem::input(format!(
-                "the cluster {} does not exist yet, and --limit leaves out every control plane",
-                cluster.name
-            ))
-        })?;
+    let origin = origin(cluster, fleet, survey, &members, seeding).await?;
+    let control_plane = first_control_plane(cluster, &members, &origin)?;
 
     fleet.reporter.stage("Checking");
     let sources = Sources::new(&fleet.inventory.sources);
-    let version = match &live {
-        Some(live) => running_version(cluster, live.version)?,
-        None => resolve(cluster.kubernetes, control_plane, &sources).await?,
+    let (version, snapshot) = match &origin {
+        Origin::Nothing => (resolve(cluster.kubernetes, control_plane, &sources).await?, Snapshot::default()),
+        Origin::Backup(seeding) => (seeding.backup.about.kubernetes, seeding.snapshot_for(fleet.inventory, &members)?),
+        Origin::Running(running) => (running_version(running)?, running.live.snapshot.clone()),
     };
     let mut versions = Vec::new();
     for member in &members {
         versions.push(node_version(member, version, &snapshot, &sources).await?);
     }
-    let silent: Vec<_> = survey.unreachable.iter().map(|(host, _)| *host).collect();
-    let preflight =
-        Preflight { cluster, sources: &sources, members: &members, control_plane, is_unprepared: scope.is_unprepared };
-    failures.extend(preflight.run(&versions).await?.into_iter().chain(preflight.guard_etcd(&silent, &snapshot)));
+    let running = if let Origin::Running(running) = &origin { Some(&**running) } else { None };
+    let preflight = Preflight {
+        cluster,
+        sources: &sources,
+        members: &members,
+        control_plane,
+        running,
+        is_unprepared: scope.is_unprepared,
+    };
+    failures.extend(preflight.run(&versions).await?.into_iter().chain(preflight.guard_etcd(survey).await.err()));
+    let etcd = ExternalEtcd::plan(fleet, cluster, survey, version, running.is_some()).await;
+    failures.extend(etcd.as_ref().err().cloned());
     Problem::any(failures)?;
-    let layout = Layout::new(fleet.inventory, cluster, version, &members, &snapshot)?;
+    let (etcd, mut layout) = (etcd?, Layout::new(fleet.inventory, cluster, version, &members, &snapshot)?);
+    if let Some(host) = etcd.newcomers().find(|host| !(scope.may_change)(host)) {
+        return Err(Problem::new(format!("{} has yet to join etcd, and is left out of this run", host.name)));
+    }
+    if running.is_none() {
+        layout.shared.digests = layout.config.digests();
+    }
     for node in
         snapshot.nodes.iter().filter(|node| !fleet.inventory.nodes().any(|host| host.name.as_str() == node.name()))
     {
-        fleet
-            .reporter
-            .warn(format!("the node {} is in the cluster but not in the inventory; it is left as it is", node.name()));
+        let name = node.name();
+        fleet.reporter.warn(format!(
+            "the node {name} is in the cluster but not in the inventory; it is left as it is, until `remove {name}`"
+        ));
     }
 
     fleet.reporter.stage("Planning");
-    let (founder, context) =
-        (live.is_none().then(|| control_plane.name()), Context::new(fleet.inventory, &survey.machines, Some(version)));
-    let planner = Planner { fleet, catalog, context, layout: &layout, snapshot: &snapshot, founder };
-    let nodes = members
-        .into_iter()
-        .zip(versions)
-        .map(|(member, version)| planner.plan((scope.may_change)(member.host), member, version));
-    let nodes = Problem::gather(join_all(nodes).await)?;
-    let changes = cluster_changes(&nodes, &layout, live.as_ref());
-    Ok(Plan { nodes, changes, layout, live })
+    let mut files = seeding.map(|seeding| seeding.backup.files.clone()).unwrap_or_default();
+    files.extend(settings::files(fleet, cluster, |path| !files.iter().any(|file| file.path == path))?);
+    // The roles would give such a node a configuration that its kubeadm cannot read.
+    let lagging: Vec<_> = members
+        .iter()
+        .zip(&versions)
+        .filter(|(member, own)| is_lagging(member, **own, version))
+        .map(|(member, _)| member.name())
+        .collect();
+    let may_change = |host: &Host| (scope.may_change)(host) && !lagging.contains(&&host.name);
+    let settings = match running {
+        Some(running) => Pending::find(running, &layout, &files, &may_change).await?,
+        None => Pending::default(),
+    };
+    let founder = running.is_none().then(|| control_plane.name());
+    let planner = Planner {
+        kit: Kit::new(fleet, catalog, survey, &layout),
+        snapshot: &snapshot,
+        founder,
+        may_change: &may_change,
+    };
+    let others = etcd.hosts.iter().filter(|member| !member.host.is_node()).map(|member| (member.clone(), version));
+    let hosts = members.into_iter().zip(versions).chain(others).map(|(member, version)| planner.plan(member, version));
+    let (nodes, others): (Vec<_>, Vec<_>) =
+        Problem::gather(join_all(hosts).await)?.into_iter().partition(|plan| plan.member.host.is_node());
+    let changes = running.iter().flat_map(|running| cluster_changes(&nodes, &layout, running));
+    let changes = changes.chain(etcd.change()).chain(settings.on_the_cluster()).collect();
+    Ok(Plan { nodes, others, etcd, settings, changes, layout, files, snapshot, origin })
 }
 
-fn running_version(cluster: &Cluster, running: Version) -> Result<Version> {
-    if cluster.kubernetes.admits(running) {
-        return Ok(running);
+async fn origin<'a>(
+    cluster: &'a Cluster,
+    fleet: &'a Fleet<'a>,
+    survey: &Survey<'a>,
+    members: &[Member<'a>],
+    seeding: Option<&'a Seeding<'a>>,
+) -> Result<Origin<'a>> {
+    let restoring = survey.machines.iter().find(|machine| machine.facts.record.unfinished == Some(Operation::Restore));
+    match (seeding, Live::reach(members, true).await?, restoring) {
+        (Some(seeding), ..) => Ok(Origin::Backup(seeding)),
+        (None, Some(live), _) => {
+            let nodes = members.iter().filter(|member| member.has_joined).cloned().collect();
+            Ok(Origin::Running(Box::new(Running { fleet, cluster, nodes, live })))
+        }
+        (None, None, Some(machine)) => {
+            Err(Problem::new(format!("a restore was begun on {}, and has not been finished", machine.host.name))
+                .hint("run `kubewright restore` again; or `reset`, to start from nothing"))
+        }
+        (None, None, None) => Ok(Origin::Nothing),
     }
-    Err(Problem::new(format!(
-        "the cluster runs Kubernetes {running}, and the inventory asks for {}",
-        cluster.kubernetes
-    ))
-    .hint(format!("`apply` never upgrades a cluster: set `kubernetes: {running}`")))
+}
+
+/// The one that new nodes will ask, or that creates the cluster: the same as at the last try.
+fn first_control_plane<'m, 'a>(
+    cluster: &Cluster,
+    members: &'m [Member<'a>],
+    origin: &Origin,
+) -> Result<&'m Member<'a>> {
+    let is_first = |member: &&Member| match origin {
+        Origin::Running(running) => running.live.api.host() == member.name(),
+        _ => member.facts.record.unfinished == Some(Operation::Init),
+    };
+    let control_planes = || members.iter().filter(|member| member.host.is_control_plane());
+    control_planes().find(is_first).or(control_planes().next()).ok_or_else(|| {
+        Problem::input(format!(
+            "the cluster {} does not exist yet, and --limit leaves out every control plane",
+            cluster.name
+        ))
+    })
+}
+
+fn running_version(running: &Running) -> Result<Version> {
+    let (version, wanted) = (running.live.version, running.cluster.kubernetes);
+    let is_halfway = |member: &Member| member.facts.record.is_upgrading || member.facts.api_server != Some(version);
+    if running.control_planes().any(is_halfway) {
+        return Err(
+            Problem::new("an upgrade of the control planes has not been finished").hint("run `kubewright upgrade`")
+        );
+    }
+    if wanted.admits(version) {
+        return Ok(version);
+    }
+    let is_newer = wanted.exact().map_or(wanted.minor > version.minor(), |wanted| wanted > version);
+    let way_on = if is_newer { "run `kubewright upgrade`, or " } else { "" };
+    Err(Problem::new(format!("the cluster runs Kubernetes {version}, and the inventory asks for {wanted}"))
+        .hint(format!("`apply` never upgrades a cluster: {way_on}set `kubernetes: {version}`")))
 }
 
 async fn resolve(wanted: WantedVersion, member: &Member<'_>, sources: &Sources) -> Result<Version> {
-    if let Some(exact) = wanted.exact() {
-        return Ok(exact);
+    match wanted.exact() {
+        Some(exact) => Ok(exact),
+        None => offer::newest(member.connection, sources, wanted).await,
     }
-    offer::newest_patch(member.connection, sources, wanted.minor).await?.ok_or_else(|| {
-        Problem::new(format!("the sources do not offer Kubernetes {wanted}"))
-            .cause(format!("{} is missing, or lists no kubeadm", sources.package_index(wanted.minor)))
-            .hint("choose another minor, or give a whole version, such as 1.34.3")
-    })
 }
 
 async fn node_version(
@@ -168,39 +268,47 @@ async fn node_version(
 ) -> Result<Version> {
     let running = snapshot.node(member.name()).and_then(Node::version).filter(|_| member.has_joined);
     match (running, member.host.kubernetes) {
-        (Some(running), Some(wanted)) if !wanted.admits(running) => {
-            let warning =
-                format!("{} runs Kubernetes {running}, not {wanted}; `apply` never upgrades a node", member.name());
-            member.connection.reporter().warn(warning);
+        (Some(running), wanted) => {
+            if is_lagging(member, running, cluster) || wanted.is_some_and(|wanted| !wanted.admits(running)) {
+                let wanted = wanted.unwrap_or(cluster.into());
+                let warning = format!(
+                    "{} runs Kubernetes {running}, not {wanted}; `apply` never upgrades a node, but `upgrade` does",
+                    member.name()
+                );
+                member.connection.reporter().warn(warning);
+            }
             Ok(running)
         }
-        (Some(running), _) => Ok(running),
         (None, Some(wanted)) if !wanted.admits(cluster) => resolve(wanted, member, sources).await,
         (None, _) => Ok(cluster),
     }
 }
 
+/// Whether an upgrade to a newer minor has yet to reach it.
+fn is_lagging(member: &Member, own: Version, cluster: Version) -> bool {
+    own.minor() < member.host.kubernetes.map_or(cluster.minor(), |wanted| wanted.minor)
+}
+
 struct Planner<'p, 'a> {
-    fleet: &'p Fleet<'a>,
-    catalog: &'a Catalog<'a>,
-    context: Context,
-    layout: &'p Layout<'a>,
+    kit: Kit<'p, 'a>,
     snapshot: &'p Snapshot,
     founder: Option<&'a Name>,
+    may_change: &'p dyn Fn(&Host) -> bool,
 }
 
 impl<'a> Planner<'_, 'a> {
-    async fn plan(&self, may_change: bool, member: Member<'a>, version: Version) -> Result<NodePlan<'a>> {
-        let setup = self.setup(may_change, &member, version)?;
+    async fn plan(&self, member: Member<'a>, version: Version) -> Result<NodePlan<'a>> {
+        let (may_change, is_node) = ((self.may_change)(member.host), member.host.is_node());
+        let setup = self.kit.setup(&member, version, if may_change { Extent::Whole } else { Extent::Peers })?;
         let changes = setup.run(&member, Mode::Plan).await?;
-        let wanted = self.layout.wanted_node(&member);
+        let wanted = || self.kit.layout.wanted_node(&member);
         let node_changes = match self.snapshot.node(member.name()) {
-            _ if !may_change => Vec::new(),
-            _ if !member.has_joined => wanted.described(),
-            Some(node) => wanted.edit(node).changes,
+            _ if !may_change || !is_node => Vec::new(),
+            _ if !member.has_joined => wanted().described(),
+            Some(node) => wanted().edit(node).changes,
             None => vec!["create its Node again".to_owned()],
         };
-        let action = match member.has_joined {
+        let action = match member.has_joined || !is_node {
             true => Action::Keep,
             false if self.founder == Some(member.name()) => Action::Create,
             false => Action::Join,
@@ -220,38 +328,20 @@ impl<'a> Planner<'_, 'a> {
             setup,
         })
     }
-
-    /// A node that may not be changed still hears of its peers.
-    fn setup(&self, may_change: bool, member: &Member<'a>, version: Version) -> Result<Setup<'a>> {
-        let roles = self.catalog.setup.iter().filter(|(built_in, _)| may_change || *built_in == PEERS);
-        let call = |(_, role): &'a (_, _)| {
-            Ok(Call { role, values: self.catalog.assign(role, member.host)?.values(Some(&self.fleet.secrets))? })
-        };
-        let replaces_containerd = self.catalog.inventory.replace.keys().any(|built_in| built_in.value == "containerd");
-        let context = setup::with_node(
-            self.context.on(member.host, &member.facts),
-            self.layout,
-            member,
-            version,
-            replaces_containerd,
-        )?;
-        Ok(Setup { calls: roles.map(call).collect::<Result<_>>()?, folder: &self.catalog.inventory.folder, context })
-    }
 }
 
-fn cluster_changes(nodes: &[NodePlan], layout: &Layout, live: Option<&Live>) -> Vec<String> {
-    let Some(live) = live else { return Vec::new() };
-    let control_planes = |joined: bool| {
-        nodes.iter().filter(|node| node.member.host.is_control_plane() && node.member.has_joined == joined).count()
-    };
+fn cluster_changes(nodes: &[NodePlan], layout: &Layout, running: &Running) -> Vec<String> {
+    let is_joining = |node: &NodePlan| node.member.host.is_control_plane() && !node.member.has_joined;
     [
-        (live.snapshot.shared.as_ref() != Some(&layout.shared), "publish the list of nodes"),
+        (running.live.snapshot.shared.as_ref() != Some(&layout.shared), "publish the list of nodes"),
         (
             nodes.iter().any(|node| node.member.has_stale_tickets()),
             "revoke the join tokens that an interrupted run left",
         ),
         (
-            control_planes(true) == 1 && control_planes(false) > 0,
+            running.cluster.etcd == EtcdPlace::Stacked
+                && running.control_planes().count() == 1
+                && nodes.iter().any(is_joining),
             "grow etcd from one member; the API may pause while the second starts",
         ),
     ]

@@ -1,20 +1,20 @@
 //! Trying what each newcomer can reach, and holding every check against it.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use futures::future::{join, join_all};
 
+use super::fleet::Survey;
 use super::member::Member;
+use super::running::Running;
 use crate::checks::{self, Subject};
 use crate::host::probe::Errand;
 use crate::host::{Facts, Family};
-use crate::inventory::{Cluster, Host};
-use crate::kube::{API_PORT, KUBELET_PORT, Node, Snapshot};
+use crate::inventory::{Cluster, Endpoint, EtcdPlace, Host};
+use crate::kube::{API_PORT, ETCD_PORTS, KUBELET_PORT, Node};
 use crate::model::{CheckName, Version};
 use crate::report::{Problem, Result};
 use crate::sources::Sources;
-
-const ETCD_PORTS: [u16; 2] = [2379, 2380];
 
 pub struct Preflight<'p, 'a> {
     pub cluster: &'p Cluster,
@@ -22,6 +22,7 @@ pub struct Preflight<'p, 'a> {
     pub members: &'p [Member<'a>],
     /// The one that creates the cluster, or that new nodes will ask.
     pub control_plane: &'p Member<'a>,
+    pub running: Option<&'p Running<'a>>,
     /// In a preview: whether `prepare` roles have yet to change a host, and so may mend what fails.
     pub is_unprepared: &'p dyn Fn(&Host) -> bool,
 }
@@ -34,7 +35,7 @@ impl Preflight<'_, '_> {
             .iter()
             .filter(|(member, _)| !member.facts.has_firewall && member.name() != self.control_plane.name());
         let inwards = Errand {
-            doors: kubelets.map(|(member, _)| SocketAddrV4::new(member.address(), KUBELET_PORT)).collect(),
+            doors: kubelets.map(|(member, _)| SocketAddr::new(member.address(), KUBELET_PORT)).collect(),
             ..Errand::default()
         };
         let outwards =
@@ -48,15 +49,15 @@ impl Preflight<'_, '_> {
                 host: member.host,
                 facts: &member.facts,
                 version: *version,
-                network: self.cluster.network,
+                cluster: self.cluster,
                 control_plane: &self.control_plane.facts,
                 others: &everyone,
                 reach: &reach,
                 blocked_inwards: inwards
                     .blocked
                     .iter()
-                    .filter(|door| *door.ip() == member.address())
-                    .map(SocketAddrV4::port)
+                    .filter(|door| door.ip() == member.address())
+                    .map(SocketAddr::port)
                     .collect(),
             });
             let reporter = member.connection.reporter();
@@ -76,11 +77,16 @@ impl Preflight<'_, '_> {
     /// A port behind a firewall that we have yet to open says nothing, so it is not tried. Nor
     /// is the package source, if the host already has this version.
     fn errand(&self, member: &Member, version: Version) -> Errand {
+        let is_stacked = member.host.is_control_plane() && self.cluster.etcd == EtcdPlace::Stacked;
+        let endpoint = &self.cluster.endpoint;
+        let is_held =
+            |vip: &_| self.members.iter().flat_map(|other| &other.facts.interfaces).any(|link| link.address == *vip);
+        let is_founder = self.running.is_none() && member.name() == self.control_plane.name();
         let others = self.members.iter().filter(|other| other.host.is_control_plane() && other.name() != member.name());
         let doors = others.flat_map(|other| {
             let api = (other.has_joined || !other.facts.has_firewall).then_some(API_PORT);
-            let etcd = ETCD_PORTS.into_iter().filter(|_| member.host.is_control_plane() && !other.facts.has_firewall);
-            api.into_iter().chain(etcd).map(|port| SocketAddrV4::new(other.address(), port))
+            let etcd = ETCD_PORTS.into_iter().filter(|_| is_stacked && !other.facts.has_firewall);
+            api.into_iter().chain(etcd).map(|port| SocketAddr::new(other.address(), port))
         });
         let tries_sources = !member.host.waives(CheckName::Sources);
         let folder = if member.family == Family::Debian { "deb" } else { "rpm" };
@@ -94,21 +100,44 @@ impl Preflight<'_, '_> {
                 )
             }),
             registry: tries_sources.then(|| sources.images.api()),
+            endpoint: (*endpoint != Endpoint::OnEveryNode).then(|| (endpoint.authority(), self.running.is_some())),
+            spare: endpoint.vip().filter(|vip| is_founder && !is_held(vip)),
         }
     }
 
-    /// A new etcd member raises the quorum, so it joins only a healthy etcd that has no trace of it.
-    pub fn guard_etcd(&self, silent: &[&Host], snapshot: &Snapshot) -> Option<Problem> {
-        let newcomer = self.members.iter().find(|member| member.host.is_control_plane() && !member.has_joined)?;
-        let refusal = Problem::new(format!("{} cannot join as a control plane now", newcomer.name()));
-        if let Some(host) = silent.iter().find(|host| host.is_control_plane()) {
-            return Some(
-                refusal.cause(format!("the control plane {} cannot be reached", host.name)).hint("bring it back first"),
-            );
+    /// A new member raises a stacked etcd's quorum, so it joins only a healthy one.
+    pub async fn guard_etcd(&self, survey: &Survey<'_>) -> Result<()> {
+        let Some(running) = self.running else { return Ok(()) };
+        let snapshot = &running.live.snapshot;
+        let newcomers: Vec<_> =
+            self.members.iter().filter(|member| member.host.is_control_plane() && !member.has_joined).collect();
+        let refusal =
+            |problem: Problem| problem.under(format!("{} cannot join as a control plane now", newcomers[0].name()));
+        // Its firewall and its share in the virtual IP must know of the newcomer.
+        let silent =
+            survey.unreachable.iter().find(|(host, _)| host.is_control_plane() && snapshot.node(&host.name).is_some());
+        if let Some((host, _)) = silent.filter(|_| !newcomers.is_empty()) {
+            let hint =
+                format!("bring it back first; or, if it is gone for good, run `kubewright remove {}`", host.name);
+            return Err(refusal(Problem::new(format!("the control plane {} cannot be reached", host.name)).hint(hint)));
         }
-        let was_one = newcomer.facts.record.unfinished.is_none()
-            && snapshot.node(newcomer.name()).is_some_and(Node::is_control_plane);
-        let hint = format!("remove its etcd member with etcdctl, then run `kubectl delete node {}`", newcomer.name());
-        was_one.then(|| refusal.cause("it was one before, and etcd may still count on it").hint(hint))
+        let unknown: Vec<_> = running
+            .control_planes()
+            .filter(|member| !running.node(member).is_some_and(Node::is_control_plane))
+            .collect();
+        if self.cluster.etcd != EtcdPlace::Stacked || (newcomers.is_empty() && unknown.is_empty()) {
+            return Ok(());
+        }
+        let roster = running.roster().await?;
+        if let Some(name) =
+            unknown.iter().find(|member| roster.at(member.address()).is_none()).map(|member| member.name())
+        {
+            return Err(Problem::new(format!("{name} was removed from the cluster while it was away"))
+                .hint(format!("wipe it with `kubewright remove {name}`; after that, `apply` joins it anew")));
+        }
+        match newcomers.iter().map(|member| member.address()).collect::<Vec<_>>() {
+            lost if lost.is_empty() => Ok(()),
+            lost => roster.may_grow(&lost).map_err(refusal),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Proving that a cluster works: a pod on each node reaches a pod on another, DNS and a Service.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -28,7 +28,7 @@ const SERVICE_SECONDS: u64 = 120;
 struct Pod<'m, 'a> {
     node: &'m Member<'a>,
     pid: u32,
-    address: Ipv4Addr,
+    address: IpAddr,
 }
 
 /// After the first node, a change that restarts something goes to this share of the workers at a time.

@@ -4,7 +4,8 @@ use futures::future::join_all;
 
 use super::fleet::{Fleet, Machine};
 use super::{described_by, membership};
-use crate::kube::kubeadm;
+use crate::inventory::{EtcdPlace, Host};
+use crate::kube::{Peer, kubeadm};
 use crate::model::Name;
 use crate::report::{Problem, Result};
 use crate::ssh::Holder;
@@ -18,21 +19,22 @@ pub struct Doomed<'a> {
 
 /// Picks the hosts of this cluster. A name is not enough: a listed control plane must vouch for their CA.
 pub async fn prepare<'a>(fleet: &'a Fleet<'a>, holder: &Holder) -> Result<Doomed<'a>> {
-    let cluster = &described_by(fleet.inventory)?.name;
+    let (cluster, etcd) = described_by(fleet.inventory).map(|cluster| (&cluster.name, cluster.etcd))?;
     let survey = fleet.survey(Some(holder)).await?;
     let ca = membership::find(cluster, survey.machines.iter().map(|machine| (machine.host, &machine.facts)))?;
     let control_planes =
         || survey.machines.iter().filter(|machine| machine.host.is_control_plane()).map(|machine| &machine.facts);
-    let silent =
-        survey.unreachable.iter().filter(|(host, _)| host.is_control_plane()).map(|(_, problem)| problem.clone());
-    Problem::any(silent.filter(|_| ca.is_none())).map_err(|problem| problem.under("nothing was reset"))?;
+    survey
+        .require(|host: &Host| host.is_control_plane() && ca.is_none())
+        .map_err(|problem| problem.under("nothing was reset"))?;
     // A node that missed an earlier reset still trusts the CA that the control planes had then.
     let vouched_for: Vec<_> =
         ca.into_iter().chain(control_planes().flat_map(|facts| &facts.record.former_ca)).cloned().collect();
-    let is_listed = |name: &&String| fleet.inventory.nodes().any(|host| host.name.as_str() == *name);
+    let is_listed = |name: &Name| fleet.inventory.nodes().any(|host| host.name == *name);
     for name in control_planes()
         .filter(|facts| ca.is_some() && facts.ca.as_ref() == ca)
-        .flat_map(|facts| &facts.record.peers)
+        .flat_map(|facts| facts.record.peers.lines().filter_map(Peer::parse))
+        .map(|peer| peer.name)
         .filter(|name| !is_listed(name))
     {
         fleet
@@ -43,7 +45,20 @@ pub async fn prepare<'a>(fleet: &'a Fleet<'a>, holder: &Holder) -> Result<Doomed
         fleet.reporter.warn(format!("{} cannot be reached, so it is not reset", host.name));
     }
 
+    if etcd == EtcdPlace::Existing {
+        fleet
+            .reporter
+            .warn("etcd is not ours, and keeps the cluster's objects: delete them there before building another");
+    }
+
+    let etcd_cas: Vec<_> = control_planes().filter_map(|facts| facts.etcd.ca.clone()).collect();
+    let has_another_etcd = |machine: &Machine| {
+        let own = &machine.facts.etcd;
+        let is_vouched_for = etcd_cas.is_empty() || own.ca.as_ref().is_none_or(|ca| etcd_cas.contains(ca));
+        own.cluster.as_ref().is_some_and(|name| name != cluster.as_str() || !is_vouched_for)
+    };
     let is_ours = |machine: &Machine| match (&machine.facts.ca, machine.facts.record.cluster.as_deref()) {
+        _ if has_another_etcd(machine) => false,
         (None, None) => true,
         (ca, name) => {
             let is_vouched_for =

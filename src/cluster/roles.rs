@@ -29,6 +29,7 @@ pub struct Pass<'a> {
     fleet: &'a Fleet<'a>,
     agenda: &'a Agenda<'a>,
     mode: Mode,
+    proves_restarts: bool,
     taken: HashMap<Key<'a>, Values>,
     /// Kept from phase to phase.
     given: RefCell<HashMap<Key<'a>, Result<Values, Blocker>>>,
@@ -67,7 +68,20 @@ impl<'a> Pass<'a> {
         let taken = tasks
             .map(|(index, each)| Ok(((index, &each.host.name), each.values(Some(&fleet.secrets))?)))
             .collect::<Result<_>>()?;
-        Ok(Self { fleet, agenda, mode, taken, given: RefCell::default(), doubts: RefCell::default() })
+        Ok(Self {
+            fleet,
+            agenda,
+            mode,
+            proves_restarts: true,
+            taken,
+            given: RefCell::default(),
+            doubts: RefCell::default(),
+        })
+    }
+
+    /// For nodes that have been drained, and are proved once all the work on them is done.
+    pub fn without_proofs(self) -> Self {
+        Self { proves_restarts: false, ..self }
     }
 
     pub async fn run(&self, phase: Phase, scene: Scene<'_, 'a>) -> Changes<'a> {
@@ -151,6 +165,7 @@ impl<'s, 'a> PhaseRun<'s, 'a> {
             .map(|((name, _), _)| *name)
             .collect();
         if self.pass.mode == Mode::Apply
+            && self.pass.proves_restarts
             && restarted.iter().any(|name| self.scene.survey.machine(name).is_some_and(Machine::is_a_node))
         {
             self.scene.ledger.note_proof(self.prove(&restarted).await)?;
@@ -170,11 +185,7 @@ impl<'s, 'a> PhaseRun<'s, 'a> {
     async fn cluster(&self) -> Result<&(Vec<Member<'a>>, Option<Live<'a>>)> {
         let reach = async || {
             let Some(cluster) = &self.pass.fleet.inventory.cluster else { return Ok((Vec::new(), None)) };
-            let members: Vec<_> = Member::all(cluster, self.scene.survey)?
-                .into_iter()
-                .flat_map(|(_, member)| member)
-                .filter(|member| member.has_joined)
-                .collect();
+            let members = Member::joined(cluster, self.scene.survey)?;
             let live = Live::reach(&members, true).await?;
             Ok((members, live))
         };

@@ -1,46 +1,87 @@
-//! The built-in roles that make a host fit to be a node, and the values that they are given.
+//! The built-in roles that make a host fit for its part in the cluster, and the values that they are given.
 
+use std::net::IpAddr;
 use std::path::Path;
 
 use minijinja::value::{Serde, merge_maps};
 use serde_json::{Value, json};
 
-use super::layout::{Layout, kubelet_patch};
+use super::catalog::Catalog;
+use super::context::Context;
+use super::fleet::{Fleet, Survey};
+use super::layout::Layout;
 use super::member::Member;
-use crate::inventory::Plugin;
+use crate::host::etcd::MemberState;
+use crate::inventory::{Cluster, EtcdPlace, Host, Network};
+use crate::kube::certificates;
 use crate::model::{self, Version};
 use crate::network::PodNetwork;
 use crate::report::Result;
 use crate::role::{self, Call, Change, Mode, Target};
 
-const BEFORE_THE_NETWORK: [&str; 13] = [
+const BEFORE_THE_NETWORK: [&str; 16] = [
     "swap",
     "kernel",
     "selinux",
     "network-manager",
     "vault",
     "packages",
+    "etcd",
     "time-sync",
     "containerd",
     "images",
     "kubelet",
     "kubectl",
+    "certificates",
     "endpoint",
+    "vip",
     "firewall",
 ];
 
 /// The last role, and the only one that a node needs when another joins.
-pub const PEERS: &str = "peers";
+const PEERS: &str = "peers";
 
-pub fn role_names(plugin: Plugin) -> impl Iterator<Item = &'static str> {
-    BEFORE_THE_NETWORK.into_iter().chain(PodNetwork::of(plugin).role).chain([PEERS])
+pub fn role_names(cluster: &Cluster) -> impl Iterator<Item = &'static str> + use<> {
+    BEFORE_THE_NETWORK.into_iter().chain(PodNetwork::of(cluster.network.plugin).role).chain([PEERS])
 }
 
-/// The roles for one node, ready to be planned and applied.
+fn runs_on(role: &str, host: &Host, cluster: &Cluster) -> bool {
+    match role {
+        "vault" | "time-sync" | "firewall" | PEERS => true,
+        "etcd" => host.runs_etcd,
+        "certificates" => host.runs_etcd || host.is_control_plane(),
+        "endpoint" => cluster.endpoint.port_on(host).is_some(),
+        "vip" => host.is_control_plane() && cluster.endpoint.vip().is_some(),
+        _ => host.is_node(),
+    }
+}
+
+/// How far the roles go on a host.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// A host that may not be changed still hears of its peers.
+    Peers,
+    /// What a joined node has installed stays.
+    Whole,
+    /// Only the new kubeadm and its images, ahead of the kubelet.
+    Kubeadm,
+    Upgrade,
+}
+
+/// Makes each host's `Setup`.
+pub struct Kit<'k, 'a> {
+    fleet: &'a Fleet<'a>,
+    catalog: &'a Catalog<'a>,
+    pub layout: &'k Layout<'a>,
+    context: Context,
+    etcd_addresses: Vec<IpAddr>,
+}
+
+/// The roles for one host, ready to be planned and applied.
 pub struct Setup<'a> {
     pub calls: Vec<Call<'a>>,
-    pub folder: &'a Path,
-    pub context: minijinja::Value,
+    folder: &'a Path,
+    context: minijinja::Value,
 }
 
 impl Setup<'_> {
@@ -64,51 +105,101 @@ impl Setup<'_> {
     }
 }
 
-/// `shared` with `node`, which only these roles see. `version` is the node's own.
-pub fn with_node(
-    shared: minijinja::Value,
-    layout: &Layout,
-    member: &Member,
-    version: Version,
-    replaces_containerd: bool,
-) -> Result<minijinja::Value> {
-    Ok(merge_maps([shared, Serde(json!({"node": node(layout, member, version, replaces_containerd)?})).into()]))
-}
+impl<'k, 'a> Kit<'k, 'a> {
+    pub fn new(fleet: &'a Fleet<'a>, catalog: &'a Catalog<'a>, survey: &Survey<'a>, layout: &'k Layout<'a>) -> Self {
+        let resolved = |host: &Host| Some(survey.machine(&host.name)?.facts.interface.as_ref()?.address);
+        let etcd_addresses =
+            fleet.inventory.etcd_hosts().filter_map(|host| host.address.ip().or_else(|| resolved(host)));
+        let context = Context::new(fleet.inventory, &survey.machines, Some(layout.config.version));
+        Self { fleet, catalog, layout, context, etcd_addresses: etcd_addresses.collect() }
+    }
 
-fn node(layout: &Layout, member: &Member, version: Version, replaces_containerd: bool) -> Result<Value> {
-    let (host, facts) = (member.host, &member.facts);
-    let (cluster_version, sources, foundations) =
-        (layout.config.version, &layout.config.sources, &layout.shared.foundations);
-    let has = |program: &str| facts.has(program);
+    /// `kubelet` is the node's own version.
+    pub fn setup(&self, member: &Member<'a>, kubelet: Version, extent: Extent) -> Result<Setup<'a>> {
+        let is_within = |role: &str| match extent {
+            Extent::Peers => role == PEERS,
+            Extent::Kubeadm => ["packages", "images"].contains(&role),
+            Extent::Whole | Extent::Upgrade => true,
+        };
+        let roles = self
+            .catalog
+            .setup
+            .iter()
+            .filter(|(role, _)| is_within(role) && runs_on(role, member.host, self.layout.config.cluster));
+        let call = |(_, role): &'a (_, _)| {
+            Ok(Call { role, values: self.catalog.assign(role, member.host)?.values(Some(&self.fleet.secrets))? })
+        };
+        let mut node = self.for_any_host(member);
+        if member.host.is_node() {
+            model::merge(&mut node, &self.for_a_node(member, kubelet, extent)?);
+        }
+        Ok(Setup {
+            calls: roles.map(call).collect::<Result<_>>()?,
+            folder: &self.fleet.inventory.folder,
+            // Only these roles see `node`.
+            context: merge_maps([self.context.on(member.host, &member.facts), Serde(json!({"node": node})).into()]),
+        })
+    }
 
-    // Only the minor that made the cluster may join a node to it.
-    let kubeadm = if version.minor() == cluster_version.minor() { version } else { cluster_version };
-    let programs = [("kubelet", version), ("kubeadm", kubeadm), ("kubectl", kubeadm)];
-    let needed = programs.into_iter().filter(|(program, _)| host.is_control_plane() || *program != "kubectl");
-    // What a joined node has installed is never changed.
-    let pinned = |(program, version)| {
-        if member.has_joined && has(program) { String::from(program) } else { format!("{program}={version}") }
-    };
-    let pin = host.containerd.version.as_ref();
-    let is_wrong_containerd = pin.zip(facts.containerd).is_some_and(|(pin, installed)| !pin.admits(installed));
+    fn for_any_host(&self, member: &Member) -> Value {
+        let (host, layout, cluster) = (member.host, self.layout, self.layout.config.cluster);
+        let keeps_keys = host.runs_etcd || host.is_control_plane();
+        let tools = ["curl", "openssl", "tar"].into_iter().take(if keeps_keys { 3 } else { 1 });
+        let pod_range = layout.shared.peer(&host.name).map(|peer| peer.pod_range);
+        // No two nodes have the same share of the pod range, so no two have the same time.
+        let share = || cluster.network.pods.subnets(Network::NODE_PREFIX).position(|range| Some(range) == pod_range);
+        let minutes = (180 + 25 * host.is_control_plane().then(share).flatten().unwrap_or(0)) % (24 * 60);
+        json!({
+            "tools": tools.filter(|tool| !member.facts.has(tool)).collect::<Vec<_>>(),
+            "endpoint": cluster.endpoint.authority(),
+            "balancer_port": cluster.endpoint.port_on(host),
+            "vip": cluster.endpoint.vip().filter(|_| host.is_control_plane()).map(|_| &cluster.endpoint),
+            "has_etcd": host.runs_etcd || (host.is_control_plane() && cluster.etcd == EtcdPlace::Stacked),
+            "is_in_etcd": member.facts.etcd.state == MemberState::Established,
+            "etcd_hosts": if host.runs_etcd { &self.etcd_addresses[..] } else { &[] },
+            "renewal": keeps_keys.then(|| certificates::timer_script(&host.name)),
+            "renews_itself": cluster.renew_certificates,
+            "renewal_time": format!("{:02}:{:02}", minutes / 60, minutes % 60),
+            "peers": layout.shared.peer_list(),
+            "pod_range": pod_range,
+            "pod_mtu": layout.shared.foundations.link_mtu - layout.pod_network().overhead,
+            "vxlan_port": layout.pod_network().vxlan_port,
+        })
+    }
 
-    Ok(json!({
-        "joined": member.has_joined,
-        "packages": sources.packages(version.minor()),
-        "key_source": sources.key_source(kubeadm.minor()),
-        "kubeadm_packages": sources.packages(kubeadm.minor()),
-        "kubernetes_packages": needed.map(pinned).collect::<Vec<_>>(),
-        "containerd_packages": sources.containerd,
-        "install_containerd": !replaces_containerd && (!has("containerd") || (is_wrong_containerd && !member.has_joined)),
-        "containerd_pin": pin.map(|pin| format!("={pin}")).unwrap_or_default(),
-        "containerd": host.containerd,
-        "plain_http_registry": sources.images.plain_http_host(),
-        "kubeadm_configuration": layout.config.for_listing_images(&layout.node_config(member))?,
-        "images_key": model::digest(json!([cluster_version, foundations.digests, host.kubelet]).to_string()),
-        "kubelet_patch": kubelet_patch(member),
-        "peers": layout.shared.peer_list(),
-        "pod_range": layout.wanted_node(member).peer.pod_range,
-        "pod_mtu": foundations.link_mtu - layout.pod_network().overhead,
-        "vxlan_port": layout.pod_network().vxlan_port,
-    }))
+    fn for_a_node(&self, member: &Member, kubelet: Version, extent: Extent) -> Result<Value> {
+        let (host, facts, config) = (member.host, &member.facts, &self.layout.config);
+        // Only the minor that made the cluster may join a node to it.
+        let kubeadm = kubelet.max(config.version);
+        let programs = [("kubelet", kubelet), ("kubeadm", kubeadm), ("kubectl", kubeadm)];
+        let needed = programs.into_iter().filter(|(program, _)| host.is_control_plane() || *program != "kubectl");
+        let stays = |program: &str| {
+            let is_replaced = extent == Extent::Upgrade
+                || (extent == Extent::Kubeadm && program.starts_with("kube") && program != "kubelet");
+            member.has_joined && facts.has(program) && !is_replaced
+        };
+        let pinned =
+            |(program, version)| if stays(program) { String::from(program) } else { format!("{program}={version}") };
+        let pin = host.containerd.version.as_ref();
+        let replaces_containerd = self.fleet.inventory.replace.keys().any(|built_in| built_in.value == "containerd");
+        let wants_containerd = !facts.has("containerd") || (member.has_another_containerd() && !stays("containerd"));
+        let configuration = config.for_listing_images(&self.layout.node_config(member))?;
+
+        Ok(json!({
+            "joined": member.has_joined,
+            "is_changing_version": !member.has_joined || extent != Extent::Whole,
+            "packages": config.sources.packages(kubelet.minor()),
+            "key_source": config.sources.key_source(kubeadm.minor()),
+            "kubeadm_packages": config.sources.packages(kubeadm.minor()),
+            "kubernetes_packages": needed.map(pinned).collect::<Vec<_>>(),
+            "containerd_packages": config.sources.containerd,
+            "install_containerd": wants_containerd && !replaces_containerd,
+            "containerd_pin": pin.map(|pin| format!("={pin}")).unwrap_or_default(),
+            "containerd": host.containerd,
+            "plain_http_registry": config.sources.images.plain_http_host(),
+            "kubeadm_configuration": configuration,
+            "images_key": model::digest(json!([config.version, config.settings(&self.layout.node_config(member)), config.cluster.kubeadm, config.sources.images]).to_string()),
+            "has_own_kubelet_settings": !host.kubelet.is_empty(),
+        }))
+    }
 }

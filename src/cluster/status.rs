@@ -1,6 +1,6 @@
 //! How a cluster is doing, and how it differs from its inventory.
 
-use futures::future::{join, join_all};
+use futures::future::{join_all, join3};
 use serde::Serialize;
 
 use super::described_by;
@@ -8,8 +8,9 @@ use super::fleet::Fleet;
 use super::layout::Layout;
 use super::live::Live;
 use super::member::Member;
-use crate::inventory::{Cluster, Host, Kind};
-use crate::kube::{Api, Health, Node};
+use crate::inventory::{Cluster, EtcdPlace, Host, Kind};
+use crate::kube::certificates::Health;
+use crate::kube::{Etcd, Node};
 use crate::model::{Name, Version};
 use crate::report::{Problem, Result};
 
@@ -20,6 +21,8 @@ pub struct Status {
     pub kubernetes: Option<Version>,
     pub nodes: Vec<NodeStatus>,
     pub control_planes: Vec<ControlPlaneStatus>,
+    /// The hosts of an external etcd that are not control planes.
+    pub etcd_hosts: Vec<ControlPlaneStatus>,
     pub differences: Vec<String>,
     pub problems: Vec<Problem>,
 }
@@ -59,13 +62,22 @@ pub async fn read(fleet: &Fleet<'_>) -> Result<Status> {
     let members: Vec<_> =
         members.filter_map(|(_, member)| member.map_err(|problem| problems.push(problem)).ok()).collect();
 
-    let health = members.iter().filter(|member| member.is_running_control_plane()).map(async |member| {
-        Ok(ControlPlaneStatus {
-            name: member.name().clone(),
-            health: Api::health(member.connection, member.address()).await?,
-        })
-    });
-    let (live, control_planes) = join(Live::reach(&members, false), join_all(health)).await;
+    let health = async |members: Vec<&Member>| {
+        let status = async |member: &Member| {
+            Ok(ControlPlaneStatus {
+                name: member.name().clone(),
+                health: Health::of(member.connection, member.address()).await?,
+            })
+        };
+        Problem::gather(join_all(members.into_iter().map(status)).await)
+    };
+    let in_etcd = Member::of_etcd(cluster, &survey);
+    let (live, control_planes, etcd_hosts) = join3(
+        Live::reach(&members, false),
+        health(members.iter().filter(|member| member.is_running_control_plane()).collect()),
+        health(in_etcd.iter().filter(|member| !member.host.is_control_plane()).collect()),
+    )
+    .await;
     let live = live.map_err(|problem| problems.push(problem)).ok().flatten();
     let known = live.as_ref().map_or(&[][..], |live| &live.snapshot.nodes);
 
@@ -81,9 +93,21 @@ pub async fn read(fleet: &Fleet<'_>) -> Result<Status> {
     differences.extend(waiting.iter().map(|member| format!("{} has not joined", member.name())));
     if let Some(live) = &live {
         differences.extend(drift(fleet, cluster, live, &joined));
+        // With one control plane and nothing else, there is one member, and it answers.
+        if cluster.etcd == EtcdPlace::External
+            || (cluster.etcd == EtcdPlace::Stacked && fleet.inventory.control_planes().count() > 1)
+        {
+            let roster = Etcd(live.api.connection())
+                .roster()
+                .await
+                .map_err(|problem| problems.push(problem))
+                .unwrap_or_default();
+            let sick = roster.0.iter().filter(|member| !member.is_healthy);
+            differences.extend(sick.map(|member| format!("etcd counts on {}, which does not answer", member.title())));
+        }
     }
-    let (kubernetes, control_planes) = (live.map(|live| live.version), Problem::gather(control_planes)?);
-    Ok(Status { cluster: cluster.name.clone(), kubernetes, nodes, control_planes, differences, problems })
+    let (kubernetes, control_planes, etcd_hosts) = (live.map(|live| live.version), control_planes?, etcd_hosts?);
+    Ok(Status { cluster: cluster.name.clone(), kubernetes, nodes, control_planes, etcd_hosts, differences, problems })
 }
 
 fn listed_node(host: &Host, member: Option<&Member>, node: Option<&Node>) -> NodeStatus {
@@ -137,6 +161,9 @@ fn drift(fleet: &Fleet, cluster: &Cluster, live: &Live, joined: &[Member]) -> Ve
             found.push(format!("{} has joined, but its Node is gone", member.name()));
             continue;
         };
+        found.extend(node.is_cordoned_by_us().then(|| {
+            format!("{} was left cordoned by a run that did not finish: run that command again", member.name())
+        }));
         let wanted = member.host.kubernetes.unwrap_or(cluster.kubernetes);
         let version = node.version().filter(|running| !wanted.admits(*running));
         found.extend(version.map(|running| format!("{} runs Kubernetes {running}, not {wanted}", member.name())));

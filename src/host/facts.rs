@@ -1,12 +1,13 @@
 //! Everything that we know about a host, from one round trip.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use serde::Serialize;
 
 use super::Os;
+use super::etcd::EtcdFacts;
 use super::record::{self, CaDigest, Record};
-use crate::inventory::{Host, Kind};
+use crate::inventory::Host;
 use crate::model::{Cidr, Version};
 use crate::report::Result;
 use crate::ssh::{Connection, Reply, Script, template};
@@ -58,8 +59,8 @@ pub struct Facts {
     #[serde(skip)]
     pub api_server: Option<Version>,
     #[serde(skip)]
-    pub kubelet_patch: Option<String>,
-    /// Kubernetes' files. This and the rest are gathered only from a host that has yet to join.
+    pub etcd: EtcdFacts,
+    /// Kubernetes' files. This and the rest are gathered from a joined node only if they are asked for.
     #[serde(skip)]
     pub leftovers: Vec<String>,
     #[serde(skip)]
@@ -75,10 +76,18 @@ pub struct Facts {
     pub free_mib: Option<u64>,
 }
 
+/// How much to ask of a node that has joined.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Depth {
+    Quick,
+    /// As much as of a host that has yet to.
+    Thorough,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Interface {
     pub name: String,
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     pub mtu: u32,
 }
 
@@ -98,10 +107,11 @@ pub struct Listener {
 }
 
 impl Facts {
-    pub async fn gather(connection: &Connection, host: &Host) -> Result<Self> {
+    pub async fn gather(connection: &Connection, host: &Host, depth: Depth) -> Result<Self> {
         let script = Script::to("read the host's facts")
+            .set("is_thorough", depth == Depth::Thorough || host.runs_etcd)
             .set("address", &host.address)
-            .set("is_node", host.kind != Kind::Other)
+            .set("is_node", host.serves_the_cluster())
             .set("containerd_root", host.containerd.root.as_ref().map_or("/var/lib/containerd", |root| root.as_str()))
             .set("record", record::FOLDER);
         Self::parse(&connection.ask(&script.code(template!("host/facts.sh"))).await?.ok()?)
@@ -117,7 +127,7 @@ impl Facts {
         let word = |label, index| text(label).split_whitespace().nth(index).unwrap_or_default().to_owned();
         let all = |label| reply.frames().filter(move |frame| frame.label == label);
         let interfaces = interfaces(&text("addresses"), &text("links"));
-        let resolved: Vec<Ipv4Addr> = text("resolved").split_whitespace().flat_map(str::parse).collect();
+        let resolved: Vec<IpAddr> = text("resolved").split_whitespace().flat_map(str::parse).collect();
         Ok(Self {
             os: Os::parse(&text("os-release")),
             hostname: word("uname", 0),
@@ -148,7 +158,7 @@ impl Facts {
             record: Record::parse(reply)?,
             ca: reply.get("ca").map(|pem| CaDigest::of(&pem)),
             api_server: word("api-server", 0).parse().ok(),
-            kubelet_patch: reply.get("kubelet-patch").map(Into::into),
+            etcd: EtcdFacts::parse(reply),
             leftovers: all("leftover").map(|frame| frame.text().into()).collect(),
             cni_configs: all("cni-config").map(|frame| frame.text().into()).collect(),
             listeners: text("listeners").lines().filter_map(listener).collect(),

@@ -1,10 +1,12 @@
 //! What a host is: its facts, its operating system, and our record on it.
 
+pub mod cargo;
 pub mod containerd;
+pub mod etcd;
 mod facts;
 mod os;
 pub mod probe;
 pub mod record;
 
-pub use facts::{Facts, Interface, Listener, Route};
+pub use facts::{Depth, Facts, Interface, Listener, Route};
 pub use os::{Family, Os};

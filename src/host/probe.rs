@@ -1,38 +1,49 @@
 //! What a host can reach: other hosts' ports, and the sources.
 
-use std::net::SocketAddrV4;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::Version;
-use crate::report::Result;
+use crate::model::{Authority, Version};
+use crate::report::{Result, names};
 use crate::sources;
 use crate::ssh::{Connection, Script, template};
 
 /// What to try. Whatever is absent is not needed.
 #[derive(Default)]
 pub struct Errand {
-    pub doors: Vec<SocketAddrV4>,
+    pub doors: Vec<SocketAddr>,
     /// The `deb` or `rpm` folder of a minor, and the URL of the deb repository's key.
     pub repository: Option<(String, String)>,
     pub registry: Option<String>,
+    /// The cluster's endpoint, and whether it must answer. One with no cluster behind it yet need only resolve.
+    pub endpoint: Option<(Authority, bool)>,
+    /// An address that nobody should have.
+    pub spare: Option<IpAddr>,
 }
 
 #[derive(Debug, Default)]
 pub struct Reach {
-    pub blocked: Vec<SocketAddrV4>,
+    pub blocked: Vec<SocketAddr>,
     /// URLs, each with what went wrong.
     pub unreachable: Vec<(String, String)>,
     /// The Kubernetes versions that the repository has, if it says.
     pub offered: Option<Vec<Version>>,
     /// The id of the repository's key and the day that it expired, if it has.
     pub expired_key: Option<(String, String)>,
+    /// What is wrong with the endpoint.
+    pub endpoint: Option<String>,
 }
 
 impl Errand {
     pub async fn run(&self, host: &Connection) -> Result<Reach> {
-        if self.doors.is_empty() && self.repository.is_none() && self.registry.is_none() {
+        if self.doors.is_empty()
+            && self.repository.is_none()
+            && self.registry.is_none()
+            && self.endpoint.is_none()
+            && self.spare.is_none()
+        {
             return Ok(Reach::default());
         }
         let (repository, key) = self.repository.clone().unwrap_or_default();
@@ -40,6 +51,9 @@ impl Errand {
         let script = script
             .set("repository", repository)
             .set("key", key)
+            .set("endpoint", self.endpoint.as_ref().map_or("", |(endpoint, _)| endpoint.host.as_str()))
+            .set("port", names(self.endpoint.iter().filter(|(_, is_up)| *is_up).map(|(endpoint, _)| endpoint.port)))
+            .set("spare", names(self.spare))
             .set("registry", self.registry.as_deref().unwrap_or_default());
         let script =
             script.call("set --", &self.doors).code(template!("host/download.sh")).code(template!("host/probe.sh"));
@@ -58,6 +72,7 @@ impl Errand {
             unreachable: failures
                 .map(|frame| (frame.detail.clone(), frame.text().lines().next().unwrap_or_default().to_owned()))
                 .collect(),
+            endpoint: reply.get("endpoint").map(|why| why.trim().to_owned()),
             offered: reply.get("index").map(|index| sources::versions_in(&index)),
             expired_key: status("EXPKEYSIG")
                 .zip(expiry)

@@ -5,7 +5,14 @@
 //! | `format` | `1` |
 //! | `cluster`, `node`, `ca` | the cluster's name, the name that the host joined under, and the digest of the CA |
 //! | `former-ca` | after a reset, the CA that was, by which a node that missed the reset is known |
-//! | `journal` | `init`, `join` or `reset`, from just before that starts until it has succeeded |
+//! | `journal` | `init`, `join`, `restore` or `reset`, from just before that starts until it has succeeded |
+//! | `settings`, `before-change/` | what kubeadm last gave this node, as JSON; during a change to that, what to go back to |
+//! | `files` | the paths of `control_plane_files` that we wrote |
+//! | `upgrading` | `apply` or `node`, while that `kubeadm upgrade` has yet to succeed |
+//! | `renewing` | present while the timer renews the certificates |
+//! | `drained` | present while `roll` lets a role reboot the node |
+//! | `etcd-was-empty` | present from when an external etcd was found empty until the init that followed has succeeded |
+//! | `backups/`, `cargo/` | the last backups taken before something risky; files that we sent, by digest, until they are used |
 //! | `unproved` | present from a change until the proof that follows it |
 //! | `made`, `originals/` | the paths that we created, and copies of the files that we replaced |
 //! | `secret-paths` | the files that we wrote a secret to, whose old lines no plan shows |
@@ -30,8 +37,12 @@ pub struct Record {
     pub node: Option<String>,
     pub ca: Option<CaDigest>,
     pub former_ca: Option<CaDigest>,
-    /// The names of the cluster's nodes, as this host last heard them.
-    pub peers: Vec<String>,
+    /// The list of nodes, as this host last heard it.
+    pub peers: String,
+    pub settings: Option<String>,
+    /// Whether a change to the settings was neither finished nor taken back.
+    pub is_unsettled: bool,
+    pub is_upgrading: bool,
     pub unfinished: Option<Operation>,
     pub unproved: bool,
     pub tickets: Vec<String>,
@@ -41,6 +52,7 @@ pub struct Record {
 pub enum Operation {
     Init,
     Join,
+    Restore,
     Reset,
 }
 
@@ -49,6 +61,7 @@ impl Operation {
         match self {
             Self::Init => "init",
             Self::Join => "join",
+            Self::Restore => "restore",
             Self::Reset => "reset",
         }
     }
@@ -81,6 +94,7 @@ impl Record {
             ))
             .hint("use the newer kubewright that last changed this host"));
         }
+        let has = |name: &str| facts.frames().any(|frame| frame.label == "record" && frame.detail == name);
         let journal = entry("journal");
         Ok(Self {
             exists: entry("format").is_some(),
@@ -88,15 +102,14 @@ impl Record {
             node: entry("node"),
             ca: entry("ca").map(CaDigest),
             former_ca: entry("former-ca").map(CaDigest),
-            peers: entry("peers")
-                .iter()
-                .flat_map(|list| list.lines())
-                .filter_map(|line| Some(line.split_once(' ')?.0.to_owned()))
-                .collect(),
-            unfinished: [Operation::Init, Operation::Join, Operation::Reset]
+            peers: entry("peers").unwrap_or_default(),
+            settings: entry("settings"),
+            is_unsettled: has("before-change"),
+            is_upgrading: has("upgrading"),
+            unfinished: [Operation::Init, Operation::Join, Operation::Restore, Operation::Reset]
                 .into_iter()
                 .find(|known| Some(known.word()) == journal.as_deref()),
-            unproved: facts.frames().any(|frame| frame.label == "record" && frame.detail == "unproved"),
+            unproved: has("unproved"),
             tickets: facts.frames().filter(|frame| frame.label == "ticket").map(|frame| frame.detail.clone()).collect(),
         })
     }
@@ -107,9 +120,20 @@ pub fn script(purpose: impl ToString) -> Script {
     Script::to(purpose).set("record", FOLDER).set("record_format", FORMAT).code(template!("host/record.sh"))
 }
 
-pub async fn set_unproved(host: &Connection, unproved: bool) -> Result<()> {
-    let code = if unproved { r#": >"$record/unproved""# } else { r#"rm -f "$record/unproved""# };
-    host.change(&script("update the host's record").code(code)).await?.ok().map(drop)
+/// An entry that says all by being there.
+#[derive(Clone, Copy)]
+pub enum Flag {
+    Unproved,
+    Drained,
+}
+
+pub async fn set(host: &Connection, flag: Flag, is_set: bool) -> Result<()> {
+    let name = match flag {
+        Flag::Unproved => "unproved",
+        Flag::Drained => "drained",
+    };
+    let code = if is_set { r#": >"$record/$name""# } else { r#"rm -f "$record/$name""# };
+    host.change(&script("update the host's record").set("name", name).code(code)).await?.ok().map(drop)
 }
 
 /// The pause image of the host's cluster, which every node has.

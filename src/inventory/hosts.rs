@@ -21,6 +21,7 @@ type Result<T> = std::result::Result<T, Mistake>;
 struct Listing<'a> {
     name: Name,
     kind: Kind,
+    runs_etcd: bool,
     address: Address,
     entry: Option<&'a Entry>,
     line: usize,
@@ -41,8 +42,8 @@ pub fn resolve(file: &File, folder: &Path) -> Result<Vec<Host>> {
     let mut seen: HashMap<String, &Listing> = HashMap::new();
     for listing in &listings {
         let own_groups = listing.entry.map_or(&[][..], |entry| &entry.groups.0);
-        let names = ["all", listing.kind.section()].into_iter().chain(own_groups.iter().map(GroupName::as_str));
         let mut host = bare_host(listing, own_groups);
+        let names = host.sections().map(|section| section as &str).chain(own_groups.iter().map(GroupName::as_str));
         let shared = names.filter_map(|name| Some((format!("the group {name}"), *groups.get(name)?)));
         let own = listing.entry.map(|entry| ("the host".to_owned(), entry));
         for (origin, layer) in [("the top of the file".to_owned(), &everyone)].into_iter().chain(shared).chain(own) {
@@ -91,7 +92,7 @@ fn weight(host: &Host) -> usize {
 /// What no two hosts may share.
 fn identities(host: &Host) -> Vec<String> {
     let mut identities = vec![format!("the name {}", host.name)];
-    if host.kind != Kind::Other {
+    if host.serves_the_cluster() {
         identities.push(format!("the address {}", host.address));
     }
     if host.ssh.local {
@@ -107,43 +108,60 @@ fn listings(file: &File) -> Result<Vec<Listing<'_>>> {
     let mut listings = Vec::new();
     for (kind, section) in Kind::ALL.into_iter().zip([&file.control_planes, &file.workers, &file.hosts]) {
         for (key, value) in section {
-            let (address, entry) = match &value.value {
-                OrText::Text(address) => (Some(At { line: value.line, value: address.clone() }), None),
-                OrText::Full(entry) => (entry.address.clone(), Some(entry)),
-            };
-            let address = address.ok_or_else(|| {
-                key.mistake(format!("{} has no address", key.value))
-                    .hint("add `address:` with its IP address or DNS name")
-            })?;
-            let names: Vec<Name> = range::expand(key)?;
-            let addresses: Vec<Address> = range::expand(&address)?;
-            if names.len() != addresses.len() {
-                let message = format!("{} names do not pair up with {} addresses", names.len(), addresses.len());
-                return Err(key
-                    .mistake(message)
-                    .hint("give both the same kind of range, as in `w[1:3]: 192.0.2.[21:23]`"));
-            }
-            if listings.len() + names.len() > MOST_HOSTS {
-                return Err(key.mistake(format!("an inventory holds at most {MOST_HOSTS} hosts")));
-            }
-            for (name, address) in names.into_iter().zip(addresses) {
-                if name.as_str() == "all" || Kind::ALL.iter().any(|kind| kind.section() == name.as_str()) {
-                    return Err(key
-                        .mistake(format!("`{name}` already names a group"))
-                        .hint("give the host another name"));
+            listings.extend(expand(key, value, kind, listings.len())?);
+        }
+    }
+    for (key, value) in &file.etcd {
+        let written = value.as_ref().map(|value| expand(key, value, Kind::Other, listings.len())).transpose()?;
+        let mut written = written.into_iter().flatten();
+        for name in range::expand::<Name>(key)? {
+            match (listings.iter_mut().find(|listing| listing.name == name), written.next()) {
+                (Some(listed), Some(again)) if again.address != listed.address || again.entry.is_some() => {
+                    let mistake = key.mistake(format!("{name} is described on line {} already", listed.line));
+                    return Err(mistake.hint(format!("under `etcd`, write only `{name}:`")));
                 }
-                listings.push(Listing { name, kind, address, entry, line: key.line });
+                (Some(listed), _) => listed.runs_etcd = true,
+                (None, Some(new)) => listings.push(Listing { runs_etcd: true, ..new }),
+                (None, None) => return Err(has_no_address(key)),
             }
         }
     }
     Ok(listings)
 }
 
+/// The hosts of one line, which follow `earlier` others.
+fn expand<'a>(key: &At<String>, value: &'a At<OrText<Entry>>, kind: Kind, earlier: usize) -> Result<Vec<Listing<'a>>> {
+    let (address, entry) = match &value.value {
+        OrText::Text(address) => (Some(At { line: value.line, value: address.clone() }), None),
+        OrText::Full(entry) => (entry.address.clone(), Some(entry)),
+    };
+    let names: Vec<Name> = range::expand(key)?;
+    let addresses: Vec<Address> = range::expand(&address.ok_or_else(|| has_no_address(key))?)?;
+    if names.len() != addresses.len() {
+        let message = format!("{} names do not pair up with {} addresses", names.len(), addresses.len());
+        return Err(key.mistake(message).hint("give both the same kind of range, as in `w[1:3]: 192.0.2.[21:23]`"));
+    }
+    if earlier + names.len() > MOST_HOSTS {
+        return Err(key.mistake(format!("an inventory holds at most {MOST_HOSTS} hosts")));
+    }
+    let names_a_group =
+        |name: &&Name| name.as_str() == "all" || Kind::ALL.iter().any(|kind| kind.section() == name.as_str());
+    if let Some(name) = names.iter().find(names_a_group) {
+        return Err(key.mistake(format!("`{name}` already names a group")).hint("give the host another name"));
+    }
+    let listing = |(name, address)| Listing { name, kind, runs_etcd: false, address, entry, line: key.line };
+    Ok(names.into_iter().zip(addresses).map(listing).collect())
+}
+
+fn has_no_address(key: &At<String>) -> Mistake {
+    key.mistake(format!("{} has no address", key.value)).hint("add `address:` with its IP address or DNS name")
+}
+
 /// The groups that have settings. One that nobody belongs to is a typing mistake.
 fn groups<'a>(file: &'a File, listings: &[Listing]) -> Result<IndexMap<String, &'a Entry>> {
     let joined = listings.iter().flat_map(|listing| listing.entry).flat_map(|entry| &entry.groups.0);
     let mut known: Vec<&str> =
-        joined.map(GroupName::as_str).chain(Kind::ALL.map(Kind::section)).chain(["all"]).collect();
+        joined.map(GroupName::as_str).chain(Kind::ALL.map(Kind::section)).chain(["all", Host::ETCD]).collect();
     known.sort_unstable();
     known.dedup();
     let mut groups = IndexMap::new();
@@ -166,6 +184,7 @@ fn bare_host(listing: &Listing, groups: &[GroupName]) -> Host {
     Host {
         name: listing.name.clone(),
         kind: listing.kind,
+        runs_etcd: listing.runs_etcd,
         address: listing.address.clone(),
         ssh: Access::default(),
         os: Default::default(),

@@ -1,5 +1,7 @@
 //! The user's description of a cluster, validated.
 
+mod endpoint;
+mod files;
 mod hosts;
 pub mod import;
 mod pattern;
@@ -18,12 +20,14 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use endpoint::Endpoint;
+pub use files::Content;
 pub use pattern::Pattern;
 pub use roles::{Phase, RoleUse, Variable};
 
 use crate::model::{
     AbsolutePath, Address, CheckName, Cidr, GroupName, ImageRepository, LabelKey, LabelValue, Name, RoleName,
-    SecretSource, SshWord, Taint, Url, VersionPrefix, WantedVersion,
+    SecretSource, SshWord, Taint, Url, Version, VersionPrefix, WantedVersion,
 };
 use crate::report::{Problem, Result};
 use yaml::{At, Document, Mistake};
@@ -62,13 +66,30 @@ impl Inventory {
         resolve::inventory(document.read()?, document, path).map_err(|mistake| document.explain(mistake))
     }
 
+    pub fn text(&self) -> &str {
+        self.document.text()
+    }
+
     /// A mistake in this inventory, as the user sees it.
     pub fn explain(&self, mistake: Mistake) -> Problem {
         self.document.explain(mistake)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Host> {
-        self.hosts.iter().filter(|host| host.kind != Kind::Other)
+        self.hosts.iter().filter(|host| host.is_node())
+    }
+
+    pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.is_control_plane())
+    }
+
+    pub fn etcd_hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.runs_etcd)
+    }
+
+    /// The nodes and etcd's hosts.
+    pub fn cluster_hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.serves_the_cluster())
     }
 }
 
@@ -77,9 +98,25 @@ pub struct Cluster {
     pub name: Name,
     pub kubernetes: WantedVersion,
     pub network: Network,
+    pub endpoint: Endpoint,
+    pub etcd: EtcdPlace,
     pub schedule_on_control_planes: bool,
+    /// Whether a timer on each control plane renews certificates before they expire.
+    pub renew_certificates: bool,
     /// Laid over the kubeadm documents that we generate.
     pub kubeadm: BTreeMap<KubeadmKind, Settings>,
+    pub control_plane_files: BTreeMap<AbsolutePath, Content>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EtcdPlace {
+    /// A static pod on each control plane.
+    Stacked,
+    /// Our own unit on each of the hosts under `etcd`.
+    External,
+    /// Someone else's, which `kubeadm` names.
+    Existing,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -120,6 +157,15 @@ pub struct SourceSettings {
     pub images: Option<ImageRepository>,
     pub helm: Option<Url>,
     pub vault: Option<Url>,
+    pub github: Option<Url>,
+    pub versions: ReleaseVersions,
+}
+
+/// Of the programs that come as plain releases, where ours are not to be used.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReleaseVersions {
+    pub etcd: Option<Version>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -134,6 +180,8 @@ pub enum Preset {
 pub struct Host {
     pub name: Name,
     pub kind: Kind,
+    /// Whether it is listed under `etcd`.
+    pub runs_etcd: bool,
     pub address: Address,
     pub ssh: Access,
     /// What the lab starts for this host. Real hosts are detected.
@@ -150,6 +198,22 @@ pub struct Host {
 }
 
 impl Host {
+    /// The inventory key that lists etcd's hosts, which is also the name of their group.
+    pub const ETCD: &str = "etcd";
+
+    pub fn is_node(&self) -> bool {
+        self.kind != Kind::Other
+    }
+
+    pub fn serves_the_cluster(&self) -> bool {
+        self.is_node() || self.runs_etcd
+    }
+
+    /// The groups that it is in by where it is listed, widest first.
+    pub fn sections(&self) -> impl Iterator<Item = &'static str> + use<> {
+        ["all", self.kind.section()].into_iter().chain(self.runs_etcd.then_some(Self::ETCD))
+    }
+
     pub fn is_control_plane(&self) -> bool {
         self.kind == Kind::ControlPlane
     }

@@ -41,7 +41,8 @@ impl Pattern {
 }
 
 fn words_for(host: &Host) -> impl Iterator<Item = &str> {
-    [host.name.as_str(), host.kind.section(), "all"].into_iter().chain(host.groups.iter().map(|group| group.as_str()))
+    let groups = host.sections().map(|section| section as &str).chain(host.groups.iter().map(|group| group.as_str()));
+    [host.name.as_str()].into_iter().chain(groups)
 }
 
 /// A glob is tried on names alone: `w*` must not catch a host for being in `workers`.

@@ -4,11 +4,14 @@ use std::path::Path;
 
 use super::schema::{File, NetworkEntry};
 use super::yaml::{At, Document, Mistake};
-use super::{Cluster, Host, Inventory, Kind, KubeadmKind, Network, Settings, hosts};
+use super::{Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Network, Settings, files, hosts};
 use crate::model::Cidr;
 
 /// kubeadm settings that we derive from another key, which must stay their one source.
-const DERIVED: [(KubeadmKind, &str, &str); 7] = [
+const DERIVED: [(KubeadmKind, &str, &str); 10] = [
+    (KubeadmKind::ClusterConfiguration, "/controlPlaneEndpoint", "set `endpoint`"),
+    (KubeadmKind::ClusterConfiguration, "/apiServer/extraArgs/service-cluster-ip-range", "set `network.services`"),
+    (KubeadmKind::ClusterConfiguration, "/controllerManager/extraArgs/cluster-cidr", "set `network.pods`"),
     (KubeadmKind::ClusterConfiguration, "/kubernetesVersion", "set `kubernetes`"),
     (KubeadmKind::ClusterConfiguration, "/clusterName", "set `name`"),
     (KubeadmKind::ClusterConfiguration, "/imageRepository", "set `sources.images`"),
@@ -19,11 +22,9 @@ const DERIVED: [(KubeadmKind, &str, &str); 7] = [
 ];
 
 /// kubeadm settings that later stages rely on.
-const FIXED: [(KubeadmKind, &str); 8] = [
-    (KubeadmKind::ClusterConfiguration, "/controlPlaneEndpoint"),
+const FIXED: [(KubeadmKind, &str); 6] = [
     (KubeadmKind::ClusterConfiguration, "/controllerManager/extraArgs/node-cidr-mask-size"),
     (KubeadmKind::ClusterConfiguration, "/certificatesDir"),
-    (KubeadmKind::ClusterConfiguration, "/etcd/external"),
     (KubeadmKind::InitConfiguration, "/bootstrapTokens"),
     (KubeadmKind::InitConfiguration, "/localAPIEndpoint"),
     (KubeadmKind::JoinConfiguration, "/discovery"),
@@ -31,16 +32,10 @@ const FIXED: [(KubeadmKind, &str); 8] = [
 ];
 
 pub fn inventory(file: File, document: &Document, path: &Path) -> Result<Inventory, Mistake> {
-    let reserved =
-        [("etcd", &file.etcd), ("endpoint", &file.endpoint), ("control_plane_files", &file.control_plane_files)];
-    if let Some((key, value)) = reserved.iter().find(|(_, value)| !value.is_empty()) {
-        return Err(value.mistake(format!("this version of kubewright does not support `{key}`")).hint("remove it"));
-    }
     let beside = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let folder = file.folder.as_ref().map_or(beside.to_owned(), |folder| beside.join(folder));
     let hosts = hosts::resolve(&file, &folder)?;
-    let only_hosts =
-        !file.hosts.is_empty() && hosts.iter().all(|host| host.kind == Kind::Other) && file.kubernetes.is_none();
+    let only_hosts = !file.hosts.is_empty() && !hosts.iter().any(Host::serves_the_cluster) && file.kubernetes.is_none();
     let cluster = if only_hosts { None } else { Some(cluster(&file, &hosts)?) };
     Ok(Inventory {
         path: path.to_owned(),
@@ -67,20 +62,41 @@ fn cluster(file: &File, hosts: &[Host]) -> Result<Cluster, Mistake> {
     for (kind, settings) in &file.kubeadm {
         check_kubeadm(*kind, settings)?;
     }
+    let network = network(&file.network, hosts)?;
     Ok(Cluster {
         name,
         kubernetes,
-        network: network(&file.network, hosts)?,
+        endpoint: Endpoint::new(&file.endpoint, hosts, &network)?,
+        network,
+        etcd: etcd_place(file)?,
+        renew_certificates: file.renew_certificates.unwrap_or(true),
+        control_plane_files: files::resolve(&file.control_plane_files)?,
         schedule_on_control_planes: file.schedule_on_control_planes.unwrap_or(file.workers.is_empty()),
         kubeadm: file.kubeadm.iter().map(|(kind, settings)| (*kind, settings.value.clone())).collect(),
     })
+}
+
+fn etcd_place(file: &File) -> Result<EtcdPlace, Mistake> {
+    let settings = file.kubeadm.get(&KubeadmKind::ClusterConfiguration);
+    let with = |key: &str| settings.filter(|settings| settings.get("etcd").is_some_and(|etcd| etcd.get(key).is_some()));
+    match (with("local"), with("external"), file.etcd.is_empty()) {
+        (_, None, true) => Ok(EtcdPlace::Stacked),
+        (None, None, false) => Ok(EtcdPlace::External),
+        (None, Some(_), true) => Ok(EtcdPlace::Existing),
+        (Some(settings), ..) | (_, Some(settings), _) => Err(settings.mistake("etcd is described in two ways").hint(
+            "keep one of the hosts under `etcd`, `ClusterConfiguration.etcd.local` and `ClusterConfiguration.etcd.external`",
+        )),
+    }
 }
 
 fn check_kubeadm(kind: KubeadmKind, settings: &At<Settings>) -> Result<(), Mistake> {
     let document = serde_json::Value::Object(settings.value.clone());
     let fixed = FIXED.into_iter().chain([(kind, "/apiVersion"), (kind, "/kind")]);
     for (owner, pointer, hint) in DERIVED.into_iter().chain(fixed.map(|(kind, pointer)| (kind, pointer, "remove it"))) {
-        if owner == kind && document.pointer(pointer).is_some() {
+        // Flags may also be a list of names and values.
+        let (parent, last) = pointer.rsplit_once('/').unwrap_or_default();
+        let mut listed = document.pointer(parent).and_then(|flags| flags.as_array()).into_iter().flatten();
+        if owner == kind && (document.pointer(pointer).is_some() || listed.any(|flag| flag["name"] == last)) {
             let key = pointer.replace('/', ".");
             return Err(settings.mistake(format!("kubewright sets `{kind:?}{key}` itself")).hint(hint));
         }
@@ -105,7 +121,7 @@ fn network(entry: &NetworkEntry, hosts: &[Host]) -> Result<Network, Mistake> {
     if pods.prefix_len() < Network::NODE_PREFIX - 16 {
         return Err(pods.mistake("the pod range can be a /8 at most"));
     }
-    let nodes: Vec<_> = hosts.iter().filter(|host| host.kind != Kind::Other).collect();
+    let nodes: Vec<_> = hosts.iter().filter(|host| host.is_node()).collect();
     if pods.subnets(Network::NODE_PREFIX).nth(nodes.len() - 1).is_none() {
         let message = format!("the pod range {} is too small: each of {} nodes takes a /24", *pods, nodes.len());
         return Err(pods.mistake(message).hint("widen `network.pods`"));

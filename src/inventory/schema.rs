@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use serde::de::{Error, IgnoredAny};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::yaml::{At, List, Loose, OrText};
-use super::{Access, Containerd, KubeadmKind, LabOs, Plugin, RoleUse, Settings, SourceSettings};
+use super::{Access, Containerd, Content, KubeadmKind, LabOs, Plugin, RoleUse, Settings, SourceSettings, endpoint};
 use crate::model::{
-    CheckName, Cidr, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, Taint, WantedVersion,
+    AbsolutePath, CheckName, Cidr, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, Taint, WantedVersion,
 };
 
 /// Names, perhaps with a range, each with an address or a full entry.
@@ -33,9 +33,11 @@ pub struct File {
     pub sources: SourceSettings,
     pub kubeadm: BTreeMap<KubeadmKind, At<Settings>>,
     pub waive: List<CheckName>,
-    pub etcd: Unsupported,
-    pub endpoint: Unsupported,
-    pub control_plane_files: Unsupported,
+    /// A host that is listed elsewhere too needs only its name.
+    pub etcd: IndexMap<At<String>, Option<At<OrText<Entry>>>>,
+    pub endpoint: At<endpoint::Entry>,
+    pub control_plane_files: IndexMap<At<AbsolutePath>, Content>,
+    pub renew_certificates: Option<bool>,
     pub vars: Variables,
     pub roles: Vec<RoleUse>,
     pub replace: IndexMap<At<String>, At<RoleName>>,
@@ -43,9 +45,6 @@ pub struct File {
 }
 
 pub type Variables = IndexMap<At<String>, Loose>;
-
-/// A key that is reserved, and may only be empty.
-pub type Unsupported = At<IndexMap<String, IgnoredAny>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

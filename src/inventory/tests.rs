@@ -49,6 +49,29 @@ fn control_planes_take_pods_by_default_only_without_workers() {
 }
 
 #[test]
+fn etcd_hosts_may_be_listed_elsewhere_too() {
+    let inventory =
+        parse(&format!("{BASE}etcd:\n  cp1:\n  e[1:2]: 192.0.2.[31:32]\ngroups: {{etcd: {{ssh: {{user: db}}}}}}"))
+            .unwrap();
+    let hosts = "etcd".parse::<Pattern>().unwrap().select(&inventory.hosts).unwrap();
+    let hosts = hosts.iter().map(|host| format!("{} {:?} {}", host.name, host.kind, host.ssh.user.as_ref().unwrap()));
+    assert_eq!(hosts.collect::<Vec<_>>(), ["cp1 ControlPlane db", "e1 Other db", "e2 Other db"]);
+}
+
+#[test]
+fn an_endpoint_reads_as_people_write_it() {
+    for (written, meant) in [
+        ("{}", "127.0.0.1:6444"),
+        ("{vip: 192.0.2.10}", "192.0.2.10:6444"),
+        ("{address: LB.example.com}", "lb.example.com:6443"),
+        ("{address: 'https://192.0.2.9:443/'}", "192.0.2.9:443"),
+    ] {
+        let cluster = parse(&format!("{BASE}endpoint: {written}")).unwrap().cluster.unwrap();
+        assert_eq!(cluster.endpoint.authority().to_string(), meant);
+    }
+}
+
+#[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let clean =
         format!("{BASE}schedule_on_control_planes: true\nworkers:\n  w1: {{address: 192.0.2.21, os: centos}}\n");
@@ -91,6 +114,15 @@ fn every_mistake_has_a_file_a_line_and_a_cause() {
         "network: {pods: 192.0.0.0/16}",
         "network: {pods: 10.244.0.1/16}",
         "kubeadm:\n  ClusterConfiguration: {networking: {podSubnet: 10.0.0.0/16}}",
+        "endpoint: {vip: 192.0.2.11}",
+        "endpoint: {vip: 192.0.2.10, port: 6443}",
+        "endpoint: {vip: 192.0.2.10, address: lb.example.com}",
+        "endpoint: {address: 'lb.example.com:https'}",
+        "etcd: {cp1: 192.0.2.31}",
+        "etcd:\n  e1:",
+        "etcd: {e1: 192.0.2.31}\nkubeadm:\n  ClusterConfiguration: {etcd: {local: {dataDir: /data}}}",
+        "control_plane_files:\n  /etc/kubernetes/pki/ca.key: {env: KEY}",
+        "kubeadm:\n  ClusterConfiguration: {apiServer: {extraArgs: [{name: service-cluster-ip-range, value: x}]}}",
         "---\nname: other",
     ];
     let explain = |mistake: &&str| {

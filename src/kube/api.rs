@@ -1,39 +1,22 @@
 //! The API, reached with kubectl on a control plane, so that SSH is the only access that users need.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use jiff::Timestamp;
 use serde_json::{Value, json};
-use x509_parser::pem::Pem;
 
-use super::{API_PORT, Node, Shared, WantedNode};
-use crate::host::record;
+use super::{Node, Shared, WantedNode, scripts};
 use crate::report::{Problem, Result};
 use crate::ssh::{Connection, Reply, Script, template};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// What kubectl says about troubles that pass.
-const PASSING: [&str; 10] = [
-    "EOF",
-    "connection refused",
-    "was refused",
-    "connection reset",
-    "timeout",
-    "timed out",
-    "deadline exceeded",
-    "leader changed",
-    "ServiceUnavailable",
-    "Too many requests",
-];
-
 /// A control plane whose API server has answered. It is the one maker of tickets.
 #[derive(Clone, Copy)]
 pub struct Api<'a> {
     pub(super) connection: &'a Connection,
-    address: Ipv4Addr,
+    address: IpAddr,
     patience: Duration,
 }
 
@@ -45,27 +28,28 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// From lists as the API gives them.
+    pub(super) fn parse(nodes: Vec<Value>, config_maps: &[Value]) -> Result<Self> {
+        Ok(Self {
+            nodes: nodes.into_iter().map(Node).collect(),
+            shared: config_maps.first().map(Shared::parse).transpose()?,
+        })
+    }
+
     pub fn node(&self, name: &crate::model::Name) -> Option<&Node> {
         self.nodes.iter().find(|node| node.name() == name.as_str())
     }
 }
 
-#[derive(Debug, Clone, serde::Serialize)]
-pub struct Health {
-    pub etcd_answers: bool,
-    pub certificates_expire: Option<String>,
-    pub days_left: Option<i64>,
-}
-
 impl<'a> Api<'a> {
     /// Asks the API server on this host for the cluster's state, for up to `patience`.
-    pub async fn reach(connection: &'a Connection, address: Ipv4Addr, patience: Duration) -> Result<(Self, Snapshot)> {
+    pub async fn reach(connection: &'a Connection, address: IpAddr, patience: Duration) -> Result<(Self, Snapshot)> {
         let snapshot = Self { connection, address, patience }.snapshot().await?;
         Ok((Self::proven(connection, address), snapshot))
     }
 
     /// For a host whose API server has just answered.
-    pub(super) fn proven(connection: &'a Connection, address: Ipv4Addr) -> Self {
+    pub(super) fn proven(connection: &'a Connection, address: IpAddr) -> Self {
         Self { connection, address, patience: PATIENCE }
     }
 
@@ -78,10 +62,10 @@ impl<'a> Api<'a> {
         self.connection.name()
     }
 
-    async fn snapshot(&self) -> Result<Snapshot> {
+    pub async fn snapshot(&self) -> Result<Snapshot> {
         let reply = self.run(&self.script("read the cluster's nodes").code(template!("cluster/snapshot.sh"))).await?;
-        let shared = items(&reply.get("shared").unwrap_or_default())?.first().map(Shared::parse).transpose()?;
-        Ok(Snapshot { nodes: items(&reply.get("nodes").unwrap_or_default())?.into_iter().map(Node).collect(), shared })
+        let [nodes, shared] = ["nodes", "shared"].map(|label| items(&reply.get(label).unwrap_or_default()));
+        Snapshot::parse(nodes?, &shared?)
     }
 
     pub async fn nodes(&self) -> Result<Vec<Node>> {
@@ -101,6 +85,12 @@ impl<'a> Api<'a> {
     /// Runs kubectl in `kube-system`, and returns what it printed.
     pub async fn kubectl(&self, purpose: &str, arguments: &[&str]) -> Result<String> {
         Ok(self.run(&self.script(purpose).call("kube", arguments)).await?.stdout().into_owned())
+    }
+
+    pub async fn delete_node(&self, name: &str) -> Result<()> {
+        self.kubectl(&format!("delete the Node {name}"), &["delete", "node", name, "--ignore-not-found"])
+            .await
+            .map(drop)
     }
 
     /// Brings a Node's labels, taints and pod range in line, and creates it if it has gone.
@@ -123,7 +113,7 @@ impl<'a> Api<'a> {
     }
 
     pub(super) fn script(&self, purpose: &str) -> Script {
-        kubectl_script(purpose, self.address)
+        scripts::with_kubectl(purpose, self.address)
     }
 
     /// Runs a script that is safe to repeat, again and again while it fails in a way that passes.
@@ -131,8 +121,7 @@ impl<'a> Api<'a> {
         let started = Instant::now();
         loop {
             let reply = self.connection.ask(script).await?;
-            let may_pass = PASSING.iter().any(|words| reply.stderr.contains(words));
-            if reply.status == 0 || !may_pass || started.elapsed() >= self.patience {
+            if reply.status == 0 || !scripts::may_pass(&reply.stderr) || started.elapsed() >= self.patience {
                 return reply.ok();
             }
             self.connection.reporter().working(self.connection.name(), "waiting for the API server");
@@ -142,35 +131,17 @@ impl<'a> Api<'a> {
     }
 
     /// Deletes every token that this host's record lists.
-    pub async fn revoke_tickets(connection: &Connection, address: Ipv4Addr) -> Result<()> {
+    pub async fn revoke_tickets(connection: &Connection, address: IpAddr) -> Result<()> {
         let api = Api::proven(connection, address);
         api.run(&api.script("revoke the join tokens").code("revoke_tickets")).await.map(drop)
     }
-
-    /// How a control plane is doing. This works while its API server is down.
-    pub async fn health(connection: &Connection, address: Ipv4Addr) -> Result<Health> {
-        let script = kubectl_script("read the certificates", address).code(template!("cluster/health.sh"));
-        let reply = connection.ask(&script).await?.ok()?;
-        let certificates = reply.get("certificates").unwrap_or_default();
-        let end = |pem: Pem| Timestamp::from_second(pem.parse_x509().ok()?.validity().not_after.timestamp()).ok();
-        let first_to_expire = Pem::iter_from_buffer(certificates.as_bytes()).flatten().filter_map(end).min();
-        Ok(Health {
-            etcd_answers: reply.get("etcd-answers").is_some(),
-            certificates_expire: first_to_expire.map(|time| time.strftime("%F").to_string()),
-            days_left: first_to_expire.map(|time| time.duration_since(Timestamp::now()).as_hours().div_euclid(24)),
-        })
-    }
-}
-
-pub(super) fn kubectl_script(purpose: &str, address: Ipv4Addr) -> Script {
-    record::script(purpose).set("server", format!("https://{address}:{API_PORT}")).code(template!("cluster/kubectl.sh"))
 }
 
 pub(super) fn list(objects: Vec<Value>) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": objects})
 }
 
-fn items(list: &str) -> Result<Vec<Value>> {
+pub(super) fn items(list: &str) -> Result<Vec<Value>> {
     match serde_json::from_str::<Value>(list)
         .context("the API server's answer is not JSON")?
         .get_mut("items")

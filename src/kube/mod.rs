@@ -1,25 +1,40 @@
-//! Kubernetes itself: kubeadm's configuration, the API, and the credentials for joining.
+//! Kubernetes itself: kubeadm's configuration, the API, etcd, and the credentials for joining.
 
 mod api;
+pub mod backup;
+pub mod certificates;
 mod config;
+mod dialect;
+mod drain;
+pub mod encryption;
+mod etcd;
+pub mod etcd_host;
 pub mod kubeadm;
 mod kubeconfig;
 mod node;
+pub mod restore;
+mod scripts;
+pub mod settings;
 mod shared;
+mod shared_file;
 mod ticket;
+pub mod upgrade;
 
-pub use api::{Api, Health, Snapshot};
+pub use api::{Api, Snapshot};
 pub use config::{ClusterConfig, NodeConfig};
+pub use drain::{Budget, Pod};
+pub use etcd::{Etcd, Roster};
 pub use kubeconfig::Kubeconfig;
 pub use node::{Node, NodeEdit, WantedNode};
 pub use shared::{Foundations, Peer, Shared};
+pub use shared_file::SharedFile;
 pub use ticket::{ControlPlaneTicket, JoinTicket};
 
-pub const API_PORT: u16 = 6443;
+pub const API_PORT: u16 = crate::model::Authority::USUAL_PORT;
 pub const KUBELET_PORT: u16 = 10250;
-/// Every node balances this port of its own over the control planes.
-pub const ENDPOINT_PORT: u16 = 6444;
+/// For clients, and for other members.
+pub const ETCD_PORTS: [u16; 2] = [2379, 2380];
 
-fn endpoint() -> String {
-    format!("127.0.0.1:{ENDPOINT_PORT}")
+fn https(address: std::net::IpAddr, port: u16) -> String {
+    format!("https://{}", std::net::SocketAddr::new(address, port))
 }

@@ -1,7 +1,7 @@
 //! Node objects: as the API has them, as we want them, and the difference.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use serde_json::{Map, Value, json};
 
@@ -15,6 +15,9 @@ const OUR_LABELS: &str = "kubewright/labels";
 const OUR_TAINTS: &str = "kubewright/taints";
 /// A Node that has yet to join reports no address of its own.
 const OUR_ADDRESS: &str = "kubewright/address";
+
+/// On a node that we have cordoned, and so are to uncordon.
+pub(super) const OUR_CORDON: &str = "kubewright/cordoned";
 
 const NOTE: &str = "note which labels and taints are the inventory's";
 
@@ -39,6 +42,52 @@ impl Node {
         self.0["spec"]["unschedulable"] == true
     }
 
+    /// Whether a run drained it, and ended before it was back.
+    pub fn is_cordoned_by_us(&self) -> bool {
+        !self.annotation(OUR_CORDON).is_empty()
+    }
+
+    /// The same node, for a host that has a new address.
+    pub fn without_address(mut self) -> Self {
+        self.0["status"] = json!({});
+        self.0["metadata"]["annotations"][OUR_ADDRESS] = json!("");
+        self
+    }
+
+    /// Without the bulk that we never read.
+    pub(super) fn summary(mut self) -> Value {
+        ["/status/images", "/metadata/managedFields"]
+            .into_iter()
+            .for_each(|bulk| drop(super::dialect::take(&mut self.0, bulk)));
+        self.0
+    }
+
+    /// What people and add-ons set on it, for a Node that takes its place.
+    fn heritage(&self) -> Value {
+        let kept = |map: &Value, is_stale: fn(&str) -> bool| -> Map<_, _> {
+            map.as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| !is_stale(key))
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect()
+        };
+        let labels =
+            kept(&self.0["metadata"]["labels"], |key| [CONTROL_PLANE, "node-role.kubernetes.io/master"].contains(&key));
+        // These describe tunnels and addresses, and their owners write them anew.
+        let annotations = kept(&self.0["metadata"]["annotations"], |key| {
+            key.contains("flannel.") || key.contains("projectcalico.org/")
+        });
+        let is_a_condition =
+            |taint: &&Value| taint["key"].as_str().is_some_and(|key| key.starts_with("node.kubernetes.io/"));
+        let taints: Vec<_> = items(&self.0["spec"]["taints"]).filter(|taint| !is_a_condition(taint)).collect();
+        let mut spec = json!({"taints": taints, "unschedulable": self.is_cordoned()});
+        if let Some(id) = self.0["spec"].get("providerID") {
+            spec["providerID"] = id.clone();
+        }
+        json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
+    }
+
     pub fn is_control_plane(&self) -> bool {
         self.0["metadata"]["labels"].get(CONTROL_PLANE).is_some()
     }
@@ -47,7 +96,7 @@ impl Node {
         self.0["status"]["nodeInfo"]["kubeletVersion"].as_str()?.parse().ok()
     }
 
-    pub fn address(&self) -> Option<Ipv4Addr> {
+    pub fn address(&self) -> Option<IpAddr> {
         let internal = items(&self.0["status"]["addresses"]).filter(|entry| entry["type"] == "InternalIP");
         let reported = internal.filter_map(|entry| entry["address"].as_str());
         reported.chain([self.annotation(OUR_ADDRESS)]).find_map(|address| address.parse().ok())
@@ -88,6 +137,8 @@ pub struct WantedNode {
     pub peer: Peer,
     pub labels: BTreeMap<LabelKey, LabelValue>,
     pub taints: Vec<Taint>,
+    /// The Node that this host had before, if it has had one.
+    pub former: Option<Node>,
 }
 
 /// A merge patch, and what it does in words.
@@ -116,11 +167,17 @@ impl WantedNode {
     pub(super) fn object(&self) -> Value {
         // A kubelet rejects pods for good while its copy of the Node shows no room for them, and
         // that copy can be seconds behind. The kubelet's first report replaces these figures.
-        let room = json!({"pods": "110"});
+        let room = json!({"pods": "110", "cpu": "2", "memory": "2Gi", "ephemeral-storage": "1Gi"});
         let status = json!({"capacity": room, "allocatable": room});
         let mut object =
             json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": self.peer.name}, "status": status});
-        crate::model::merge(&mut object, &self.edit(&Node(json!({}))).patch);
+        self.former.iter().for_each(|former| crate::model::merge(&mut object, &former.heritage()));
+        let patch = self.edit(&Node(object.clone())).patch;
+        crate::model::merge(&mut object, &patch);
+        object["metadata"]["labels"]
+            .as_object_mut()
+            .into_iter()
+            .for_each(|labels| labels.retain(|_, value| !value.is_null()));
         object
     }
 
@@ -211,6 +268,7 @@ mod tests {
             peer,
             labels: [(label.parse().unwrap(), "x".parse().unwrap())].into(),
             taints: vec![taint.parse().unwrap()],
+            former: None,
         }
     }
 
@@ -218,6 +276,24 @@ mod tests {
     fn a_node_made_from_the_inventory_needs_no_edit() {
         let wanted = wanted("disk", "db=yes:NoSchedule");
         assert_eq!(wanted.edit(&Node(wanted.object())).changes, Vec::<String>::new());
+    }
+
+    #[test]
+    fn a_node_that_is_made_again_keeps_what_others_set() {
+        let mut former = wanted("disk", "db=yes:NoSchedule").object();
+        former["metadata"]["labels"]["theirs"] = json!("y");
+        former["metadata"]["uid"] = json!("old");
+        former["spec"]["taints"] =
+            json!([{"key": "theirs", "effect": "NoExecute"}, {"key": "node.kubernetes.io/unreachable"}]);
+
+        let object = WantedNode { former: Some(Node(former)), ..wanted("zone", "gpu:NoSchedule") }.object();
+
+        assert_eq!(object["metadata"]["labels"], json!({"theirs": "y", "zone": "x"}));
+        assert_eq!(
+            object["spec"]["taints"],
+            json!([{"key": "theirs", "effect": "NoExecute"}, {"key": "gpu", "effect": "NoSchedule"}])
+        );
+        assert!(object["metadata"]["uid"].is_null());
     }
 
     #[test]

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::settings::Part;
 use crate::inventory::Network;
 use crate::model::{Cidr, Name};
 use crate::report::{Problem, Result};
@@ -17,6 +18,8 @@ const FORMAT: &str = "1";
 #[derive(Debug, Clone, PartialEq)]
 pub struct Shared {
     pub foundations: Foundations,
+    /// Of what the cluster has been given. A part that is missing is in the middle of a change.
+    pub digests: BTreeMap<Part, String>,
     /// In name order.
     pub peers: Vec<Peer>,
 }
@@ -27,15 +30,15 @@ pub struct Foundations {
     pub network: Network,
     /// The smallest MTU between nodes.
     pub link_mtu: u32,
-    /// From `ClusterConfig::digests`.
-    pub digests: BTreeMap<String, String>,
+    /// From `ClusterConfig::fixed`.
+    pub fixed: BTreeMap<String, String>,
 }
 
 /// What every node must know about every other.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Peer {
     pub name: Name,
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     pub pod_range: Cidr,
     pub is_control_plane: bool,
 }
@@ -48,7 +51,7 @@ impl fmt::Display for Peer {
 }
 
 impl Peer {
-    fn parse(line: &str) -> Option<Self> {
+    pub fn parse(line: &str) -> Option<Self> {
         let [name, address, pod_range, kind] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
         Some(Self {
             name: name.parse().ok()?,
@@ -78,17 +81,19 @@ impl Shared {
             ))
             .hint("use the newer kubewright that last changed this cluster"));
         }
-        let foundations =
-            serde_json::from_str(entry("foundations")).context("the ConfigMap kube-system/kubewright is damaged")?;
-        Ok(Self { foundations, peers: entry("peers").lines().filter_map(Peer::parse).collect() })
+        let damaged = "the ConfigMap kube-system/kubewright is damaged";
+        Ok(Self {
+            foundations: serde_json::from_str(entry("foundations")).context(damaged)?,
+            digests: serde_json::from_str(entry("digests")).context(damaged)?,
+            peers: entry("peers").lines().filter_map(Peer::parse).collect(),
+        })
     }
 
     /// The ConfigMap, the right of nodes to read it, and the account that the proof's pods run under.
     pub(super) fn objects(&self) -> Vec<Value> {
         let metadata = json!({"name": "kubewright", "namespace": "kube-system"});
         let rbac = "rbac.authorization.k8s.io";
-        let data =
-            json!({"format": FORMAT, "foundations": json!(self.foundations).to_string(), "peers": self.peer_list()});
+        let data = json!({"format": FORMAT, "foundations": json!(self.foundations).to_string(), "digests": json!(self.digests).to_string(), "peers": self.peer_list()});
         vec![
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata, "automountServiceAccountToken": false}),

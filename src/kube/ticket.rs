@@ -6,15 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::api::list;
-use super::{Api, WantedNode, endpoint};
+use super::{Api, SharedFile, WantedNode};
 use crate::model::{Secret, random_word};
 use crate::report::{self, Result};
 
 const LIFETIME: SignedDuration = SignedDuration::from_mins(15);
-
-/// Leaf certificates name their host, so only these are copied to a new control plane.
-const SHARED_KEYS: [&str; 8] =
-    ["ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
 
 pub(super) struct Token {
     pub id: String,
@@ -34,15 +30,14 @@ impl Token {
 /// Lets one worker join.
 pub struct JoinTicket {
     pub(super) token: Token,
-    /// A kubeconfig with only the endpoint and the CA: all that file discovery needs.
-    pub(super) discovery: String,
+    /// The cluster's CA certificate, in base64.
+    pub(super) ca: String,
 }
 
 /// Lets one control plane join.
 pub struct ControlPlaneTicket {
     pub(super) join: JoinTicket,
-    /// Paths, each with its content.
-    pub(super) keys: Vec<(String, Secret)>,
+    pub(super) files: Vec<SharedFile>,
 }
 
 impl Api<'_> {
@@ -68,17 +63,11 @@ impl Api<'_> {
         let script =
             script.call("kube_apply", [list(vec![node.object(), secret])]).code("cat /etc/kubernetes/pki/ca.crt");
         let ca = BASE64_STANDARD.encode(self.run(&script).await?.stdout().as_bytes());
-        let cluster = json!({"server": format!("https://{}", endpoint()), "certificate-authority-data": ca});
-        let discovery = json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]});
-        Ok(JoinTicket { token, discovery: discovery.to_string() })
+        Ok(JoinTicket { token, ca })
     }
 
     pub async fn admit_control_plane(&self, node: &WantedNode, clock_ahead: i64) -> Result<ControlPlaneTicket> {
-        let paths = SHARED_KEYS.map(|name| format!("/etc/kubernetes/pki/{name}"));
-        let script = self.script("read the cluster's shared keys").call("set --", &paths);
-        let reply = self.run(&script.code(r#"for path; do cat "$path"; frame key "$path"; done"#)).await?;
-        let keys = reply.frames().filter(|frame| frame.label == "key");
-        let keys = keys.map(|frame| (frame.detail.clone(), Secret::new(frame.text().into_owned()))).collect();
-        Ok(ControlPlaneTicket { join: self.admit(node, clock_ahead).await?, keys })
+        let files = SharedFile::all_of(self.connection).await?;
+        Ok(ControlPlaneTicket { join: self.admit(node, clock_ahead).await?, files })
     }
 }

@@ -3,15 +3,17 @@
 use std::net::Ipv4Addr;
 
 use super::Mode;
+use super::inventory::BALANCER_NAME;
 use super::network::LabNetwork;
 use super::parts::Parts;
 use super::tool::docker;
-use crate::inventory::Host;
-use crate::model::Name;
+use crate::inventory::LabOs;
+use crate::model::{AbsolutePath, Name};
 use crate::report::{Problem, Result};
 
-/// No host can have this name.
+/// No host can have these names.
 const MIRROR: &str = "_mirror";
+pub const BALANCER: &str = "_balancer";
 
 /// What systemd, containerd and the kubelet need, short of `--privileged`, which would switch
 /// off the seccomp profile that guards this machine's swap, modules and clock.
@@ -75,9 +77,13 @@ pub async fn start_mirror(lab: &Name, network: &LabNetwork, parts: &Parts<'_>, r
     start(lab, MIRROR, network, network.mirror(), &parts.mirror_image(), options, running).await.map(drop)
 }
 
+#[derive(Clone, Copy)]
 pub struct HostSpec<'a> {
     pub lab: &'a Name,
-    pub host: &'a Host,
+    pub name: &'a str,
+    pub os: LabOs,
+    /// containerd's root, if it is not the usual one.
+    pub store: Option<&'a AbsolutePath>,
     pub address: Ipv4Addr,
     pub network: &'a LabNetwork,
     pub parts: &'a Parts<'a>,
@@ -86,21 +92,41 @@ pub struct HostSpec<'a> {
 
 /// Returns the host's public key, once it has booted.
 pub async fn start_host(spec: &HostSpec<'_>, running: &[Container]) -> Result<String> {
-    let HostSpec { lab, host, address, network, parts, authorized_key } = *spec;
+    let HostSpec { lab, name, os, store, address, network, parts, authorized_key } = *spec;
     let mut options: Vec<String> = HOST_OPTIONS.map(String::from).into();
-    options.push(format!("--hostname={}", host.name));
+    options.push(format!("--hostname={}", name.trim_start_matches('_')));
+    options.push(format!("--add-host={BALANCER_NAME}:{}", network.endpoint()));
     options.push(format!("--security-opt=seccomp={}", parts.seccomp_profile().display()));
     options.push(format!("--env=AUTHORIZED_KEY={authorized_key}"));
     // Image layers cannot be stacked on a container's own root.
-    options.extend(host.containerd.root.iter().map(|root| format!("--volume={root}")));
+    options.extend(store.iter().map(|root| format!("--volume={root}")));
     match parts.mode {
         Mode::Closed => {
             options.extend(["NAMESERVER", "MIRROR"].map(|name| format!("--env={name}={}", network.mirror())))
         }
         Mode::Open => options.push(format!("--env=NAMESERVER={}", name_server()?)),
     }
-    let id = start(lab, host.name.as_str(), network, address, &parts.host_image(host.os), options, running).await?;
+    let id = start(lab, name, network, address, &parts.host_image(os), options, running).await?;
     docker(["exec", &id, "timeout", "120", "sh", "-c", BOOTED]).await
+}
+
+/// Stands for the user's own balancer.
+pub async fn start_balancer(
+    spec: &HostSpec<'_>,
+    port: u16,
+    control_planes: impl Iterator<Item = Ipv4Addr>,
+    running: &[Container],
+) -> Result<()> {
+    start_host(spec, running).await?;
+    let command = [
+        "exec",
+        &format!("{}_{BALANCER}", spec.network.name),
+        "bash",
+        "/usr/local/lib/lab/balancer.sh",
+        &port.to_string(),
+    ]
+    .map(String::from);
+    docker(command.into_iter().chain(control_planes.map(|address| address.to_string()))).await.map(drop)
 }
 
 async fn start(

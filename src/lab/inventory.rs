@@ -6,28 +6,34 @@ use std::path::Path;
 use anyhow::Context;
 use serde_json::{Map, Value, json};
 
-use crate::inventory::{Host, Inventory, RoleUse, yaml};
-use crate::model::{Name, merge};
-use crate::report::Result;
+use crate::inventory::{Cluster, Content, Endpoint, EtcdPlace, Host, Inventory, RoleUse, yaml};
+use crate::model::{AbsolutePath, Name, merge};
+use crate::report::{Problem, Result};
 
 const HEADER: &str = "# Written by `kubewright lab up`, which writes it again each time that it runs.\n";
 
 /// conda-forge's etcd is too old, so the closed lab has Debian's, whatever kubeadm would choose.
-const ETCD_TAG: &str = "3.5.16-0";
+const ETCD_VERSION: &str = "3.5.16";
+
+/// Stands for the name of the user's own balancer. No such domain can exist.
+pub const BALANCER_NAME: &str = "balancer.lab.test";
+
+/// Where a lab has what the inventory names.
+pub struct Places {
+    /// Those of the inventory's hosts.
+    pub hosts: Vec<Ipv4Addr>,
+    /// For a virtual IP, or the balancer.
+    pub endpoint: Ipv4Addr,
+    /// A closed lab has one.
+    pub mirror: Option<Ipv4Addr>,
+}
 
 pub fn is_ours(path: &Path) -> bool {
     std::fs::read_to_string(path).is_ok_and(|text| text.starts_with(HEADER))
 }
 
-/// `addresses` are those of `original.hosts`. A closed lab has a `mirror`.
-pub fn render(
-    original: &Inventory,
-    name: &Name,
-    addresses: &[Ipv4Addr],
-    keys: &Path,
-    mirror: Option<Ipv4Addr>,
-    with_roles: bool,
-) -> Result<String> {
+pub fn render(original: &Inventory, name: &Name, places: &Places, keys: &Path, with_roles: bool) -> Result<String> {
+    let mirror = places.mirror;
     // The user's SSH configuration is left out too: it may send these addresses through a jump host.
     let ssh =
         json!({"user": "ops", "key": keys.join("key"), "known_hosts": keys.join("known_hosts"), "config": "/dev/null"});
@@ -44,29 +50,54 @@ pub fn render(
         );
         // The size of the connection table is this machine's, not a host's to set.
         merge(&mut file, &json!({"kubeadm": {"KubeProxyConfiguration": {"conntrack": {"maxPerCore": 0}}}}));
-        if mirror.is_some() {
-            merge(
-                &mut file,
-                &json!({"kubeadm": {"ClusterConfiguration": {"etcd": {"local": {"imageTag": ETCD_TAG}}}}}),
-            );
-        }
+        let lab_only = match (cluster.etcd, mirror) {
+            (EtcdPlace::Stacked, None) | (EtcdPlace::External, None) => json!({}),
+            // Someone's own etcd is production too.
+            (EtcdPlace::Existing, None) => json!({"ClusterConfiguration": {"etcd": null}}),
+            (EtcdPlace::External, Some(_)) => {
+                let ignored = json!({"nodeRegistration": {"ignorePreflightErrors": ["ExternalEtcdVersion"]}});
+                json!({"InitConfiguration": ignored, "JoinConfiguration": ignored})
+            }
+            (_, Some(_)) => {
+                json!({"ClusterConfiguration": {"etcd": {"external": null, "local": {"imageTag": format!("{ETCD_VERSION}-0")}}}})
+            }
+        };
+        merge(&mut file["kubeadm"], &lab_only);
+        drop_nulls(&mut file["kubeadm"]);
+        merge(
+            &mut file,
+            &without_blanks(json!({
+                "endpoint": endpoint(&cluster.endpoint, places.endpoint),
+                "renew_certificates": (!cluster.renew_certificates).then_some(false),
+                "control_plane_files": files(original, cluster, with_roles)?,
+            })),
+        );
         // A container may not lower its processes' OOM scores. Each containerd reads one of these tables.
         let restricted = json!({"restrict_oom_score_adj": true});
         file["containerd"] = json!({"config": {"plugins": {"io.containerd.grpc.v1.cri": restricted, "io.containerd.cri.v1.runtime": restricted}}});
     }
     file["ssh"] = ssh;
     file["sources"] = match mirror {
-        None => without_blanks(json!(original.sources)),
+        None => {
+            let mut sources = json!(original.sources);
+            drop_nulls(&mut sources);
+            without_blanks(sources)
+        }
         Some(mirror) => json!({
             "packages": format!("http://{mirror}/kubernetes"),
             "containerd": format!("http://{mirror}/docker"),
             "images": format!("http://{mirror}:5000"),
             "helm": format!("http://{mirror}/helm"),
             "vault": format!("http://{mirror}/vault"),
+            "github": format!("http://{mirror}/github.com"),
+            "versions": {"etcd": ETCD_VERSION},
         }),
     };
-    for (host, address) in original.hosts.iter().zip(addresses) {
+    for (host, address) in original.hosts.iter().zip(&places.hosts) {
         file[host.kind.section()][host.name.as_str()] = entry(host, *address, with_roles);
+        if host.runs_etcd {
+            file[Host::ETCD][host.name.as_str()] = Value::Null;
+        }
     }
     if with_roles {
         let role = |each: &RoleUse| {
@@ -79,6 +110,37 @@ pub fn render(
         merge(&mut file, &without_blanks(json!({"folder": folder, "roles": roles, "replace": original.replace})));
     }
     Ok(format!("{HEADER}{}", yaml::write(&file)?))
+}
+
+fn endpoint(original: &Endpoint, address: Ipv4Addr) -> Value {
+    match original {
+        Endpoint::OnEveryNode => Value::Null,
+        Endpoint::Virtual { port, .. } => json!({"vip": address, "port": port}),
+        Endpoint::Balancer { address: own } if own.host.ip().is_some() => {
+            json!({"address": format!("{address}:{}", own.port)})
+        }
+        Endpoint::Balancer { address: own } => json!({"address": format!("{BALANCER_NAME}:{}", own.port)}),
+    }
+}
+
+/// Secrets come along only with the roles. Without them, a flag that names such a file could not work.
+fn files(original: &Inventory, cluster: &Cluster, with_roles: bool) -> Result<Value> {
+    let folder = std::path::absolute(&original.folder).context("cannot find the current folder")?;
+    let file = |(path, content): (&AbsolutePath, &Content)| match content {
+        Content::Source(source) => Ok((path.to_string(), json!(Content::Source(folder.join(source))))),
+        _ if with_roles || content.secret().is_none() => Ok((path.to_string(), json!(content))),
+        _ => Err(Problem::input(format!(
+            "{path}, under `control_plane_files`, is a secret, and a lab gets those only with --roles"
+        ))),
+    };
+    cluster.control_plane_files.iter().map(file).collect()
+}
+
+fn drop_nulls(settings: &mut Value) {
+    if let Value::Object(entries) = settings {
+        entries.retain(|_, value| !value.is_null());
+        entries.values_mut().for_each(drop_nulls);
+    }
 }
 
 /// Names each setting that is carried over, so that a new one cannot reach production by default.
@@ -116,20 +178,14 @@ mod tests {
     fn a_copy_of_production_keeps_its_shape_and_loses_every_way_in() {
         let original = parse(
             "name: prod\nkubernetes: 1.30\nssh: {user: admin, jump: bastion.example.com, password: {command: pass prod}}\n\
+             endpoint: {address: lb.example.com}\nkubeadm: {ClusterConfiguration: {etcd: {external: {endpoints: ['https://db:2379']}}}}\n\
              control_planes: {cp1: 192.0.2.11}\ngroups: {storage: {labels: {disk: ssd}, kubelet: {a: 'no'}}}\n\
              workers: {w1: {address: w1.example.com, os: centos, groups: storage, ssh: {host: 198.51.100.7}}}",
         )
         .unwrap();
-        let addresses = [[172, 30, 0, 11].into(), [172, 30, 0, 12].into()];
-        let text = render(
-            &original,
-            &"prod".parse().unwrap(),
-            &addresses,
-            Path::new("/keys"),
-            Some([172, 30, 0, 2].into()),
-            false,
-        )
-        .unwrap();
+        let hosts = vec![[172, 30, 0, 11].into(), [172, 30, 0, 12].into()];
+        let places = Places { hosts, endpoint: [172, 30, 0, 10].into(), mirror: Some([172, 30, 0, 2].into()) };
+        let text = render(&original, &"prod".parse().unwrap(), &places, Path::new("/keys"), false).unwrap();
         assert_eq!(parse(&text).unwrap().hosts[1].kubelet["a"], "no");
         insta::assert_snapshot!(text);
     }

@@ -14,10 +14,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use futures::future::join_all;
 
-use crate::inventory::{Host, Inventory};
+use crate::inventory::{Endpoint, Host, Inventory, LabOs};
 use crate::model::Name;
 use crate::report::{Problem, Reporter, Result};
 use docker::{Container, HostSpec};
+use inventory::Places;
 use network::LabNetwork;
 use parts::Parts;
 
@@ -84,15 +85,24 @@ impl<'a> Lab<'a> {
         }
         let addresses = self.addresses(&network, &running)?;
         let authorized_key = self.key().await?;
+        let spare = HostSpec {
+            lab: &self.name,
+            name: docker::BALANCER,
+            os: LabOs::Ubuntu,
+            store: None,
+            address: network.endpoint(),
+            network: &network,
+            parts: &parts,
+            authorized_key: &authorized_key,
+        };
         let starts = self.original.hosts.iter().zip(&addresses).map(async |(host, &address)| {
             self.reporter.working(&host.name, "starting");
             let spec = HostSpec {
-                lab: &self.name,
-                host,
+                name: host.name.as_str(),
+                os: host.os,
+                store: host.containerd.root.as_ref(),
                 address,
-                network: &network,
-                parts: &parts,
-                authorized_key: &authorized_key,
+                ..spare
             };
             let host_key = docker::start_host(&spec, &running).await;
             self.reporter.idle(&host.name);
@@ -104,8 +114,17 @@ impl<'a> Lab<'a> {
         let known_hosts = Problem::gather(join_all(starts).await)?.concat();
         fs::write(self.state.join("known_hosts"), known_hosts).context("cannot write the lab's known hosts")?;
 
-        let mirror = (mode == Mode::Closed).then(|| network.mirror());
-        let text = inventory::render(self.original, &self.name, &addresses, &self.state, mirror, with_roles)?;
+        if let Some(Endpoint::Balancer { address }) = self.original.cluster.as_ref().map(|cluster| &cluster.endpoint) {
+            let control_planes = self.original.hosts.iter().zip(&addresses).filter(|(host, _)| host.is_control_plane());
+            docker::start_balancer(&spare, address.port, control_planes.map(|(_, address)| *address), &running).await?;
+        }
+
+        let places = Places {
+            hosts: addresses,
+            endpoint: network.endpoint(),
+            mirror: (mode == Mode::Closed).then(|| network.mirror()),
+        };
+        let text = inventory::render(self.original, &self.name, &places, &self.state, with_roles)?;
         Ok(fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?)
     }
 

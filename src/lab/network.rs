@@ -1,6 +1,6 @@
 //! A lab's own Docker network.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use super::Mode;
 use super::tool::docker;
@@ -37,7 +37,8 @@ impl LabNetwork {
                 && !inventory.hosts.iter().filter_map(|host| host.address.ip()).any(|ip| range.contains(ip))
         };
         for range in pools.flat_map(|pool| pool.subnets(24)).filter(is_free) {
-            let network = Self::at(lab, range.first());
+            let IpAddr::V4(first) = range.first() else { continue };
+            let network = Self::at(lab, first);
             let options = [
                 format!("--subnet={range}"),
                 format!("--label=kubewright.lab={lab}"),
@@ -69,6 +70,11 @@ impl LabNetwork {
 
     pub fn mirror(&self) -> Ipv4Addr {
         self.address(2)
+    }
+
+    /// For a virtual IP, or the balancer.
+    pub fn endpoint(&self) -> Ipv4Addr {
+        self.address(10)
     }
 
     pub fn host_addresses(&self) -> impl Iterator<Item = Ipv4Addr> {

@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::{Mode, tool};
-use crate::inventory::{Inventory, LabOs};
+use crate::inventory::{Endpoint, Inventory, LabOs};
 use crate::model::{self, Version, WantedVersion};
 use crate::report::{Problem, Reporter, Result};
 use crate::sources;
@@ -88,6 +88,9 @@ impl<'a> Parts<'a> {
             self.mark_built("source")?;
         }
         let mut systems: BTreeSet<_> = inventory.hosts.iter().map(|host| host.os).collect();
+        let has_a_balancer =
+            inventory.cluster.as_ref().is_some_and(|cluster| matches!(cluster.endpoint, Endpoint::Balancer { .. }));
+        systems.extend(has_a_balancer.then_some(LabOs::Ubuntu));
         if self.mode == Mode::Closed {
             self.script("mirror", Some(self.mirror_image()), "mirror-image.sh", None).await?;
             // The distributions' repositories are made to fit both stand-ins.

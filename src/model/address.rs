@@ -1,8 +1,8 @@
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::str::FromStr;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 
 use super::name::is_dns_name;
 
@@ -25,10 +25,60 @@ checked_text!(
 );
 
 impl Address {
-    pub fn ip(&self) -> Option<Ipv4Addr> {
+    pub fn ip(&self) -> Option<IpAddr> {
         self.0.parse().ok()
     }
+
+    pub fn at(&self, port: u16) -> Authority {
+        Authority { host: self.clone(), port }
+    }
 }
+
+impl From<IpAddr> for Address {
+    fn from(address: IpAddr) -> Self {
+        Self(address.to_string())
+    }
+}
+
+/// A host and a port, as a URL has them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Authority {
+    pub host: Address,
+    pub port: u16,
+}
+
+impl Authority {
+    /// An API server's, which is what an endpoint without a port is taken to have.
+    pub const USUAL_PORT: u16 = 6443;
+}
+
+impl FromStr for Authority {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim_start_matches("https://").trim_end_matches('/');
+        let bare = |host: &str| host.trim_matches(['[', ']']).parse::<Address>();
+        match (bare(text), text.rsplit_once(':')) {
+            (Ok(host), _) => Ok(host.at(Self::USUAL_PORT)),
+            (Err(why), None) => Err(why),
+            (Err(_), Some((host, port))) => {
+                let port = port.parse().ok().filter(|port| *port > 0).ok_or(format!("`{port}` is not a port"))?;
+                Ok(bare(host)?.at(port))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Authority {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.host.ip() {
+            Some(IpAddr::V6(address)) => write!(f, "[{address}]:{}", self.port),
+            _ => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}
+
+serde_as_text!(Authority);
 
 checked_text!(
     /// An HTTP or HTTPS location, with nothing that could break out of a line in a source list.
@@ -80,18 +130,18 @@ impl ImageRepository {
 
 /// An IPv4 range, written with its first address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Cidr(Ipv4Net);
+pub struct Cidr(IpNet);
 
 impl Cidr {
     pub fn prefix_len(self) -> u8 {
         self.0.prefix_len()
     }
 
-    pub fn first(self) -> Ipv4Addr {
+    pub fn first(self) -> IpAddr {
         self.0.network()
     }
 
-    pub fn contains(self, address: Ipv4Addr) -> bool {
+    pub fn contains(self, address: IpAddr) -> bool {
         self.0.contains(&address)
     }
 
@@ -108,7 +158,7 @@ impl FromStr for Cidr {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.parse::<Ipv4Net>() {
+        match text.parse::<IpNet>() {
             Ok(range) if range == range.trunc() => Ok(Self(range)),
             Ok(range) => Err(format!("`{text}` does not start where its range does: write {}", range.trunc())),
             Err(_) => Err(format!("`{text}` is not an IPv4 range, such as 10.244.0.0/16")),

@@ -17,6 +17,7 @@ pub enum CheckName {
     Resolver,
     Ports,
     Connectivity,
+    Endpoint,
     DefaultRoute,
     Ranges,
     Sources,

@@ -51,12 +51,13 @@ macro_rules! checked_text {
 
 mod address;
 mod check_name;
+pub mod folders;
 mod label;
 mod name;
 mod secret;
 mod version;
 
-pub use address::{Address, Cidr, ImageRepository, Url};
+pub use address::{Address, Authority, Cidr, ImageRepository, Url};
 pub use check_name::CheckName;
 pub use label::{Effect, LabelKey, LabelValue, Taint};
 pub use name::{AbsolutePath, GroupName, Name, RoleName, SshWord};

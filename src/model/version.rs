@@ -10,6 +10,10 @@ impl Minor {
     /// Anything newer is tried, with a warning.
     pub const NEWEST_KNOWN: Self = Self(36);
 
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
     /// Whether a kubelet of this minor may serve a control plane of that one.
     pub fn may_serve(self, control_plane: Self) -> bool {
         let allowed_lag = if self < Self(25) { 2 } else { 3 };
@@ -82,12 +86,22 @@ pub struct WantedVersion {
 }
 
 impl WantedVersion {
+    pub fn any_of(minor: Minor) -> Self {
+        Self { minor, patch: None }
+    }
+
     pub fn exact(self) -> Option<Version> {
         self.patch.map(|patch| Version(1, self.minor.0, patch))
     }
 
     pub fn admits(self, version: Version) -> bool {
         version.minor() == self.minor && self.patch.is_none_or(|patch| patch == version.2)
+    }
+}
+
+impl From<Version> for WantedVersion {
+    fn from(version: Version) -> Self {
+        Self { minor: version.minor(), patch: Some(version.2) }
     }
 }
 

@@ -102,6 +102,11 @@ impl Problem {
         &self.0.message
     }
 
+    /// The last lines that a command printed, where it says why it failed.
+    pub fn last_output(&self) -> Option<String> {
+        self.0.output.rchunks(3).next().map(<[_]>::concat)
+    }
+
     pub fn advice(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }

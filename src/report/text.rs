@@ -1,9 +1,12 @@
 //! Turning what hosts and files say into text that is safe and pleasant to print.
 
+use std::fmt::Display;
 use std::sync::{PoisonError, RwLock};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
+use similar::TextDiff;
 
 /// Masking a shorter secret would blot out ordinary words, and so give it away.
 const SHORTEST_MASKED: usize = 4;
@@ -64,6 +67,17 @@ pub fn closest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
 /// "1 node", "3 nodes".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a, b, c".
+pub fn names(names: impl IntoIterator<Item = impl Display>) -> String {
+    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// Only the lines that change: their neighbours may hold someone else's password.
+pub fn diff(old: &str, new: &str) -> String {
+    let difference = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(old, new);
+    difference.unified_diff().context_radius(0).missing_newline_hint(false).to_string()
 }
 
 /// Rows as aligned columns.

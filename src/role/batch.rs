@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use indexmap::IndexSet;
-use similar::TextDiff;
 
 use super::step::{Rendered, Step};
 use super::{Change, Mode, Role, Target};
 use crate::host::{Family, record};
-use crate::report::{Problem, Result};
+use crate::report::{Problem, Result, diff};
 use crate::ssh::{Frame, Script, template};
 
 /// Longer than any step takes by default, so that it catches only a host that hangs.
@@ -180,10 +179,4 @@ impl Listener<'_> {
             _ => {}
         }
     }
-}
-
-/// Only the lines that change: their neighbours may hold someone else's password.
-fn diff(old: &str, new: &str) -> String {
-    let difference = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(old, new);
-    difference.unified_diff().context_radius(0).missing_newline_hint(false).to_string()
 }

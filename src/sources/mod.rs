@@ -1,6 +1,10 @@
 //! Where packages and images come from. Every URL in the product is in this file.
 
-use crate::inventory::{Preset, SourceSettings};
+mod depot;
+
+pub use depot::{Depot, Download, Stock};
+
+use crate::inventory::{Preset, ReleaseVersions, SourceSettings};
 use crate::model::{ImageRepository, Minor, Version};
 
 struct Locations {
@@ -9,6 +13,7 @@ struct Locations {
     images: &'static str,
     helm: &'static str,
     vault: &'static str,
+    github: &'static str,
 }
 
 const UPSTREAM: Locations = Locations {
@@ -17,6 +22,7 @@ const UPSTREAM: Locations = Locations {
     images: "registry.k8s.io",
     helm: "https://get.helm.sh",
     vault: "https://vault.centos.org",
+    github: "https://github.com",
 };
 
 const CHINA: Locations = Locations {
@@ -25,6 +31,7 @@ const CHINA: Locations = Locations {
     images: "registry.aliyuncs.com/google_containers",
     helm: UPSTREAM.helm,
     vault: "https://mirrors.aliyun.com/centos-vault",
+    github: "https://files.m.daocloud.io/github.com",
 };
 
 /// What the open lab starts from.
@@ -41,6 +48,8 @@ pub struct Sources {
     pub helm: String,
     /// Where the releases of CentOS that have ended are kept.
     pub vault: String,
+    github: String,
+    versions: ReleaseVersions,
 }
 
 impl Sources {
@@ -53,6 +62,8 @@ impl Sources {
             packages: settings.packages.as_ref().map_or(preset.packages, |url| url.as_str()).to_owned(),
             containerd: settings.containerd.as_ref().map_or(preset.containerd, |url| url.as_str()).to_owned(),
             vault: settings.vault.as_ref().map_or(preset.vault, |url| url.as_str()).to_owned(),
+            github: settings.github.as_ref().map_or(preset.github, |url| url.as_str()).to_owned(),
+            versions: settings.versions,
             helm: settings.helm.as_ref().map_or(preset.helm, |url| url.as_str()).to_owned(),
             images: settings.images.clone().unwrap_or_else(|| preset.images.parse().expect("presets are valid")),
         }
@@ -77,6 +88,22 @@ impl Sources {
     /// Where CoreDNS is, if kubeadm would look elsewhere: early 1.24 takes upstream's new registry for a flat mirror.
     pub fn dns_images(&self, minor: Minor) -> Option<String> {
         (self.images.prefix() == UPSTREAM.images && minor < Minor(25)).then(|| format!("{}/coredns", UPSTREAM.images))
+    }
+
+    /// The etcd that we install for a minor: the one that its kubeadm would run.
+    pub fn etcd_version(&self, minor: Minor) -> Version {
+        self.versions.etcd.unwrap_or(match minor {
+            Minor(..=33) => Version(3, 5, 24),
+            Minor(34) => Version(3, 6, 5),
+            Minor(35) => Version(3, 6, 6),
+            _ => Version(3, 6, 8),
+        })
+    }
+
+    pub fn etcd(&self, version: Version, arch: &str) -> Download {
+        let folder = format!("{}/etcd-io/etcd/releases/download/v{version}", self.github);
+        let name = format!("etcd-v{version}-linux-{arch}.tar.gz");
+        Download { url: format!("{folder}/{name}"), digests: format!("{folder}/SHA256SUMS"), name }
     }
 
     /// The list of a minor's packages. The deb and rpm repositories carry the same releases.

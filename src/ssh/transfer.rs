@@ -1,11 +1,13 @@
 //! Files of any size, streamed over a channel of their own.
 
+use std::io::SeekFrom;
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use tokio::fs::File;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::shell::Channel;
@@ -18,10 +20,17 @@ const STALL: Duration = Duration::from_secs(120);
 impl Connection {
     /// Makes `to`, on the host, a private copy of `from`. It appears whole or not at all.
     pub async fn upload(&self, from: &Path, to: &str) -> Result<()> {
-        let failed = || format!("cannot send {}", from.display());
+        let size = tokio::fs::metadata(from).await.with_context(|| format!("cannot send {}", from.display()))?.len();
+        self.upload_rest(from, 0..size, to, 0).await
+    }
+
+    /// The same for a part of `from`, of which `TO.part` has the first `kept` bytes from an earlier try.
+    pub async fn upload_rest(&self, from: &Path, part: Range<u64>, to: &str, kept: u64) -> Result<()> {
+        let (failed, size) = (|| format!("cannot send {}", from.display()), part.end - part.start - kept);
         let mut file = File::open(from).await.with_context(failed)?;
-        let size = file.metadata().await.with_context(failed)?.len();
-        let script = Script::to("receive a file").set("path", to).set("size", size).code(template!("shell/receive.sh"));
+        file.seek(SeekFrom::Start(part.start + kept)).await.with_context(failed)?;
+        let script = Script::to("receive a file").set("path", to).set("kept", kept).set("size", size);
+        let script = script.code(template!("shell/receive.sh"));
         let (mut channel, _ready) = self.channel(&script).await?;
         let sent = pour(&mut file, &mut channel.input, size).await;
         drop(channel.input);

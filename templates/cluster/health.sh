@@ -1,5 +1,11 @@
-# A control plane's certificates, and whether its etcd answers.
+# This host's certificates, and on a control plane whether its etcd answers.
 
-cat /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt
+leaves
 frame certificates
-! kube get --raw /readyz/etcd >/dev/null || frame etcd-answers
+[ ! -f "$kubelet_identity" ] || { sed '/^-----END CERTIFICATE/q' "$kubelet_identity" && frame kubelet; }
+[ ! -f /etc/kubernetes/pki/ca.crt ] || { cat /etc/kubernetes/pki/ca.crt && frame ca; }
+if [ -f "$manifests/kube-apiserver.yaml" ]; then
+    ! kube get --raw /readyz/etcd >/dev/null || frame etcd-answers
+elif [ -f "$etcd_home/established" ]; then
+    ! curl -q -fs --noproxy '*' --max-time 5 -o /dev/null http://127.0.0.1:2381/health || frame etcd-answers
+fi

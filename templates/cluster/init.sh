@@ -1,15 +1,10 @@
-# Takes: token_id, objects, dns_patch.
+# After `begin`. Takes: token_id, objects, dns_patch.
 
-begin
 note_ticket "$token_id"
 run_kubeadm --skip-token-print
-printf '%s' "$dns_patch" >"$kw_dir/dns.json"
-case $configuration in
-    *'"addon/coredns"'* | *'"addon"'*) ;;
-    *) kube patch deployment coredns --patch-file "$kw_dir/dns.json" >&2 ;;
-esac
-kube_apply "$objects"
-revoke_tickets
+[ -z "$dns_patch" ] || patiently kube patch deployment coredns -p "$dns_patch" >&2
+patiently kube_apply "$objects"
+patiently revoke_tickets
 
 # A kubelet that starts before the controller manager can approve it backs off for many seconds.
 ends=$(($(date +%s) + 120))

@@ -1,4 +1,4 @@
-# kubectl as the administrator, straight to this control plane. Takes: server.
+# kubectl as the administrator, straight to this control plane. Takes: server, passing.
 
 # kubeadm would copy these into the control plane's pods, and no proxy can reach the cluster.
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
@@ -6,6 +6,18 @@ unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 kube() {
     kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$server" --cache-dir "$kw_run/kubectl" \
         --request-timeout 10s --namespace kube-system "$@"
+}
+
+# patiently COMMAND...: for up to a minute, runs it again while it fails in a way that passes.
+patiently() {
+    patience_ends=$(($(date +%s) + 60))
+    until "$@" 2>"$kw_dir/said"; do
+        if ! grep -qE "$passing" "$kw_dir/said" || [ "$(date +%s)" -ge "$patience_ends" ]; then
+            cat "$kw_dir/said" >&2
+            return 1
+        fi
+        sleep 0.5
+    done
 }
 
 # kube_apply OBJECTS: the text goes by pipe, because it may hold a secret.

@@ -1,17 +1,26 @@
 # Undoes an init or join. Only for a host whose record names our cluster.
 
+# kubeadm empties the kubelet's folder, and with it any volume that it has failed to unmount there.
+unmount_volumes() {
+    folder=$(readlink -m /var/lib/kubelet)
+    volumes() { FOLDER=$folder/ awk 'index($2, ENVIRON["FOLDER"]) == 1 {gsub(/\\/, "\\0", $2); print $2}' /proc/mounts | sort -r; }
+    volumes | while read -r volume; do umount --lazy "$(printf '%b' "$volume")" || true; done
+    [ -z "$(volumes)" ] && return
+    echo "a volume cannot be unmounted, and would be emptied: $(volumes | head -n 1)" >&2
+    exit 1
+}
+
 wipe_node() {
     # etcd's data goes only if a manifest of this cluster says that it is ours.
     etcd_data=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null) || true
     [ -z "$etcd_data" ] || note etcd-data "$etcd_data"
-    # A control plane that was joining leaves etcd. Otherwise that phase has nothing to do but harm:
-    # it empties /var/lib/etcd whoever owns it, and waits for an API server that may be gone.
-    if [ -z "$etcd_data" ] || [ "$(cat "$record/journal")" != join ]; then
-        rm -f /etc/kubernetes/admin.conf
-        set -- --skip-phases remove-etcd-member
-    fi
+    # The member has been taken out from the cluster's side. kubeadm's own phase for that empties
+    # /var/lib/etcd whoever owns it, and waits for an API server that may be gone.
+    rm -f /etc/kubernetes/admin.conf
+    systemctl stop kubelet 2>/dev/null || true
+    unmount_volumes
     if command -v kubeadm >/dev/null; then
-        timeout 300 kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock "$@" >&2
+        timeout 300 kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock --skip-phases remove-etcd-member >&2
     else
         rm -rf /etc/kubernetes/*.conf /etc/kubernetes/manifests/* /etc/kubernetes/pki/*
     fi
@@ -23,7 +32,7 @@ wipe_node() {
         exit 1
     fi
     [ ! -s "$record/etcd-data" ] || rm -rf "$(cat "$record/etcd-data")/member"
-    rm -f "$record"/tickets/* "$record/ca" "$record/etcd-data"
+    rm -rf "$record"/tickets/* "$record/ca" "$record/etcd-data" "$record/settings" "$record/before-change" "$record/upgrading"
 }
 
 # drop_chains PREFIXES: removes the iptables chains whose names start so, and the jumps to them.

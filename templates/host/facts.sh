@@ -1,4 +1,4 @@
-# Everything that we need to know about a host, changing nothing. Takes: address, record, is_node, containerd_root.
+# Everything that we need to know about a host, changing nothing. Takes: address, record, is_node, is_thorough, containerd_root.
 
 # Starts no process, which matters on every run and every host.
 show() {
@@ -40,14 +40,14 @@ for file in /etc/resolv.conf /run/systemd/resolve/resolv.conf /run/NetworkManage
     show "resolver $file" "$file"
 done
 
-for program in containerd curl dockerd haproxy kubeadm kubectl kubelet ping; do
+for program in containerd curl dockerd haproxy kubeadm kubectl kubelet openssl ping tar; do
     ! command -v "$program" >/dev/null || frame program "$program"
 done
 for unit in chronyd chrony systemd-timesyncd ntpd ntpsec ntp; do
     [ ! -e "/lib/systemd/system/$unit.service" ] || frame time-service "$unit"
 done
 
-for entry in format cluster node ca former-ca journal unproved peers; do
+for entry in format cluster node ca former-ca journal unproved peers settings upgrading; do
     show "record $entry" "$record/$entry"
 done
 for ticket in "$record"/tickets/*; do
@@ -58,14 +58,18 @@ if [ -f /etc/kubernetes/manifests/kube-apiserver.yaml ]; then
     sed -n 's/^ *image: .*:v//p' /etc/kubernetes/manifests/kube-apiserver.yaml
     frame api-server
 fi
-show kubelet-patch /etc/kubewright/patches/kubeletconfiguration+merge.json
+[ ! -d "$record/before-change" ] || frame record before-change
+for entry in cluster ca.crt version settings established; do
+    show "etcd $entry" "/etc/kubewright-etcd/$entry"
+done
+[ ! -d /var/lib/kubewright-etcd/member ] || frame etcd data
 
 $is_node || return 0
 [ ! -e /etc/ufw/ufw.conf ] || ! grep -qx ENABLED=yes /etc/ufw/ufw.conf || frame firewall
 ! command -v firewall-cmd >/dev/null || ! systemctl -q is-active firewalld || frame firewall
 
 # The rest matters only to a host that has yet to join.
-if [ -f "$record/ca" ] && [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/journal" ]; then
+if ! $is_thorough && [ -f "$record/ca" ] && [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/journal" ]; then
     return 0
 fi
 for path in /etc/kubernetes/*.conf /etc/kubernetes/manifests/* /etc/kubernetes/pki/* /var/lib/etcd/*; do

@@ -1,12 +1,17 @@
 # What a host that is about to join can reach. Changes nothing.
-# Takes: repository (the deb or rpm folder, or nothing), key, registry, and ADDRESS:PORT arguments.
+# Takes: repository (the deb or rpm folder, or nothing), key, registry, endpoint, port, spare, and ADDRESS:PORT arguments.
+
+# knock HOST PORT
+knock() {
+    command -v bash >/dev/null || return 0
+    # shellcheck disable=SC2016 # for bash to expand
+    timeout 4 bash -c ': </dev/tcp/"$0"/"$1"' "$(echo "$1" | tr -d '[]')" "$2" 2>&1
+}
 
 # A refusal shows that packets get through, although nothing listens yet.
 for door; do
-    command -v bash >/dev/null || break
     (
-        # shellcheck disable=SC2016 # for bash to expand
-        said=$(timeout 4 bash -c ': </dev/tcp/"$0"/"$1"' "${door%:*}" "${door#*:}" 2>&1) || case $said in
+        said=$(knock "${door%:*}" "${door##*:}") || case $said in
             *refused*) ;;
             *) echo "$door" ;;
         esac
@@ -14,6 +19,14 @@ for door; do
 done
 wait
 frame blocked
+
+if [ -n "$endpoint" ] && ! getent ahosts "$endpoint" >/dev/null; then
+    echo "it cannot resolve the endpoint's name, $endpoint" && frame endpoint
+elif [ -n "$port" ] && ! knock "$endpoint" "$port" >/dev/null; then
+    echo "the endpoint $endpoint does not answer it on port $port" && frame endpoint
+elif [ -n "$spare" ] && ping -n -q -c 1 -W 1 "$spare" >/dev/null 2>&1; then
+    echo "another machine answers at the virtual IP $spare" && frame endpoint
+fi
 
 # dnf's own proxy is no use to curl.
 if [ -n "$repository" ] && ! grep -qs '^proxy *=' /etc/dnf/dnf.conf /etc/yum.conf; then

@@ -1,5 +1,7 @@
 step_reboot() {
     [ -z "$if_exists" ] || [ -e "$if_exists" ] || return 0
-    [ ! -e /etc/kubernetes/kubelet.conf ] || fail "this host is a node of a cluster, and \`apply\` never reboots one: drain it, and reboot it yourself"
+    if [ -e /etc/kubernetes/kubelet.conf ] || [ -e /etc/kubewright-etcd/established ]; then
+        [ -e "$record/drained" ] || fail "this host is part of a cluster, and \`apply\` never reboots one: run the role with \`roll --role\`"
+    fi
     ! change reboot || ask reboot
 }

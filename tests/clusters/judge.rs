@@ -65,3 +65,42 @@ pub fn assert_no_tokens(lab: &Lab) {
 pub fn kubelet_version(lab: &Lab, node: &str) -> String {
     lab.get(&format!("node {node}"))["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().to_owned()
 }
+
+/// The names of the voting members, as etcd itself lists them to a host that runs one.
+pub fn etcd_voters(lab: &Lab, host: &str) -> Vec<String> {
+    let script = "if [ -d /opt/kubewright-etcd ]; then
+        cd /etc/kubewright-etcd; /opt/kubewright-etcd/etcdctl --cacert ca.crt --cert client.crt --key client.key --endpoints https://127.0.0.1:2379 member list
+    else
+        p=/etc/kubernetes/pki/etcd; kubectl -n kube-system exec etcd-$(hostname) -- etcdctl --cacert $p/ca.crt --cert $p/peer.crt --key $p/peer.key member list
+    fi";
+    let list = lab.eventually(host, script);
+    assert!(list.lines().all(|member| member.contains(", started, ") && member.ends_with("false")), "{list}");
+    let mut names: Vec<_> = list.lines().map(|member| member.split(", ").nth(2).unwrap().to_owned()).collect();
+    names.sort();
+    names
+}
+
+#[track_caller]
+pub fn assert_none_cordoned(lab: &Lab) {
+    assert!(items(&lab.get("nodes")).iter().all(|node| node["spec"]["unschedulable"].is_null()));
+}
+
+/// Two replicas behind the Service `web` and the NodePort 30080, with a budget that keeps one up.
+pub fn deploy_web(lab: &Lab) {
+    let image = &lab.get("-n kube-system deployment coredns")["spec"]["template"]["spec"]["containers"][0]["image"];
+    let (metadata, labels) = (json!({"name": "web"}), json!({"app": "web"}));
+    let serve = "echo web >/dev/shm/index.html; exec busybox httpd -f -p 8080 -h /dev/shm";
+    let pod = json!({"terminationGracePeriodSeconds": 3, "containers": [{
+        "name": "web", "image": image, "command": ["busybox", "sh", "-c", serve],
+        "readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 5},
+    }]});
+    let objects = json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {
+            "replicas": 2, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}},
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {
+            "type": "NodePort", "ipFamilyPolicy": "PreferDualStack", "selector": labels, "ports": [{"port": 80, "targetPort": 8080, "nodePort": 30080}]}},
+        {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": {"minAvailable": 1, "selector": {"matchLabels": labels}}},
+    ]});
+    lab.eventually("cp1", &format!("kubectl apply -f - <<'END'\n{objects}\nEND"));
+    lab.eventually("cp1", "kubectl rollout status deployment web --timeout 60s; kubectl wait --for jsonpath={.status.disruptionsAllowed}=1 pdb/web");
+}

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::cases::Ground;
-use crate::support::{Desk, KUBEWRIGHT, Ran};
+use crate::support::{Desk, KUBEWRIGHT, Ran, in_repository};
 
 pub struct Lab {
     desk: Desk,
@@ -28,6 +28,19 @@ impl Lab {
         let lab = Self { desk: Desk::new(), name: format!("test-{name}-{}", std::process::id()) };
         lab.write("cluster.yaml", format!("name: {}\n{inventory}\n", lab.name));
         lab
+    }
+
+    /// The same, from an inventory in `inventories/`.
+    pub fn describe_example(name: &str, file: &str) -> Self {
+        let example = std::fs::read_to_string(in_repository("inventories").join(file)).unwrap();
+        let lines: Vec<_> = example.lines().filter(|line| !line.starts_with("name: ")).collect();
+        Self::describe(name, &format!("folder: {}\n{}", in_repository("inventories").display(), lines.join("\n")))
+    }
+
+    /// Replaces text in `cluster.yaml`, and carries that into the lab.
+    pub fn change(&self, from: &str, to: &str) {
+        self.edit("cluster.yaml", from, to);
+        self.sync();
     }
 
     /// Carries a change to `cluster.yaml` into the lab, without applying it.
@@ -134,6 +147,18 @@ impl Lab {
     #[track_caller]
     pub fn docker(&self, verb: &str, hosts: &[&str]) {
         Ran::of(self.command("docker").arg(verb).args(hosts.iter().map(|host| self.container(host)))).exits(0);
+    }
+
+    /// To the others it is as if its power had gone. A killed container could leave a frozen cgroup behind.
+    pub fn cut_off(&self, host: &str) {
+        self.on(host, "ip link set eth0 down");
+    }
+
+    /// The next `sync` starts a fresh host in its place.
+    pub fn destroy(&self, hosts: &[&str]) {
+        self.docker("stop", hosts);
+        Ran::of(self.command("docker").args(["rm", "--volumes"]).args(hosts.iter().map(|host| self.container(host))))
+            .exits(0);
     }
 
     /// Runs shell as root on a host.

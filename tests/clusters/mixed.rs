@@ -4,15 +4,14 @@ use serde_json::json;
 
 use crate::judge::{assert_no_tokens, assert_works, files, kubelet_version, lifetimes};
 use crate::lab::Lab;
-use crate::support::{Ran, in_repository};
+use crate::support::Ran;
 
 const FIRST: [&str; 3] = ["cp1", "w1", "w2"];
 const ALL: [&str; 4] = ["cp1", "w1", "w2", "w3"];
 
 #[test]
 fn a_mixed_cluster_is_built_kept_grown_restarted_and_rebuilt() {
-    let example = std::fs::read_to_string(in_repository("inventories/mixed.yaml")).unwrap();
-    let lab = Lab::describe("mixed", &example.replace("name: mixed\n", ""));
+    let lab = Lab::describe_example("mixed", "mixed.yaml");
 
     one_command_builds_it_and_prints_a_kubectl_command(&lab);
     hosts_are_set_up_safely(&lab);

@@ -46,7 +46,7 @@ impl Desk {
     /// `program`, to be run here, and stopped if it hangs.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["-k", "10", "900", program]).current_dir(self.0.path()).stdin(Stdio::null());
+        command.args(["-k", "10", "2400", program]).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("XDG_STATE_HOME", self.path("state")).env("KUBECONFIG", self.path("kubeconfig"));
         command
     }

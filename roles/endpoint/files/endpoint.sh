@@ -3,28 +3,28 @@ config=/etc/kubewright/endpoint.cfg
 unit=kubewright-endpoint
 
 wanted() {
-    cat <<'END'
+    cat <<END
 # Written from the list of nodes, every minute. Edits do not last.
 global
     maxconn 4000
     user nobody
 defaults
     mode tcp
-    timeout connect 5s
+    timeout connect 2s
     timeout check 5s
-    # Watches and `kubectl exec` sit idle for long.
+    # Watches and kubectl's exec sit idle for long.
     timeout client 4h
     timeout server 4h
     option tcpka
     option redispatch
     retries 5
 listen api
-    bind 127.0.0.1:6444
+    bind $BALANCER
     option httpchk GET /readyz
     # When no server calls itself ready, any that answers is better than none.
     option allbackups
     # TLS passes through untouched, and clients verify it. Only the health check goes unverified.
-    default-server inter 2s downinter 1s fall 2 rise 1
+    default-server inter 1s fall 2 rise 1
 END
     while read -r name address _ kind; do
         [ "$kind" = control-plane ] || continue

@@ -3,19 +3,26 @@
 # A rule is a line of words. Only those that we added, which $added lists, are ever removed.
 added=/var/lib/kubewright/firewall
 
-# Prints PROTOCOL PORTS SOURCE for each opening.
+# Prints PROTOCOL PORTS SOURCE for each opening. A protocol without ports is a number, and has `any`.
 openings() {
     [ "$KIND" != control-plane ] || echo "tcp 6443 0.0.0.0/0"
-    while read -r _ address _ kind; do
-        [ "$address" != "$ADDRESS" ] || continue
-        echo "tcp 10250 $address"
-        [ -z "$VXLAN_PORT" ] || echo "udp $VXLAN_PORT $address"
-        [ "$KIND$kind" != control-planecontrol-plane ] || echo "tcp 2379:2380 $address"
-    done <"$PEERS"
+    [ -z "$VIP" ] || echo "tcp ${BALANCER##*:} 0.0.0.0/0"
+    {
+        while read -r _ address _ kind; do
+            ! $HAS_ETCD || [ "$kind" != control-plane ] || echo "tcp 2379:2380 $address"
+            [ -z "$VIP" ] || [ "$kind" != control-plane ] || echo "112 any $address"
+            [ "$KIND" != etcd ] || continue
+            echo "tcp 10250 $address"
+            [ -z "$VXLAN_PORT" ] || echo "udp $VXLAN_PORT $address"
+        done <"$PEERS"
+        for address in $ETCD_HOSTS; do echo "tcp 2379:2380 $address"; done
+    } | awk -v own="$ADDRESS" '$3 != own && !seen[$0]++'
 }
 
+# ufw knows few protocols by name, and none by number.
 ufw_wanted() {
-    openings | sed 's/^/ufw allow /'
+    openings | sed 's/^[0-9][0-9]* any/any any/; s/^/ufw allow /'
+    [ "$KIND" != etcd ] || return 0
     echo "ufw allow any any $PODS"
     echo "ufw route:allow any any $PODS"
 }
@@ -49,10 +56,12 @@ firewalld_wanted() {
         END {print own ? own : fallback}' | sort -u)
     for zone in $zones; do
         openings | tr : - | while read -r protocol ports source; do
-            echo "firewalld $zone rich-rule rule family=\"ipv4\" source address=\"$source\" port port=\"$ports\" protocol=\"$protocol\" accept"
+            what="port port=\"$ports\" protocol=\"$protocol\""
+            [ "$ports" != any ] || what="protocol value=\"$protocol\""
+            echo "firewalld $zone rich-rule rule family=\"ipv4\" source address=\"$source\" $what accept"
         done
     done
-    echo "firewalld trusted source $PODS"
+    [ "$KIND" = etcd ] || echo "firewalld trusted source $PODS"
 }
 
 firewalld_present() {

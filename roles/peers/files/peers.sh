@@ -10,8 +10,8 @@ export PEERS=/var/lib/kubewright/peers LC_ALL=C
 fetch() {
     identity=/var/lib/kubelet/pki/kubelet-client-current.pem
     [ -e "$identity" ] && systemctl -q is-active kubelet || return 0
-    answer=$(curl -q -fsS --noproxy '*' --max-time 10 --cacert /etc/kubernetes/pki/ca.crt --cert "$identity" --key "$identity" \
-        'https://127.0.0.1:6444/api/v1/namespaces/kube-system/configmaps/kubewright?pretty=false') || return 0
+    answer=$(curl -q -fsS --globoff --noproxy '*' --max-time 10 --cacert /etc/kubernetes/pki/ca.crt --cert "$identity" --key "$identity" \
+        "https://$ENDPOINT/api/v1/namespaces/kube-system/configmaps/kubewright?pretty=false") || return 0
     printf '%b' "$(printf %s "$answer" | sed -n 's/.*"peers":"\([^"]*\)".*/\1/p')" >"$PEERS.new"
     if grep -q ' control-plane$' "$PEERS.new" &&
         ! grep -qvxE '[a-z0-9][a-z0-9.-]* [0-9.]+ [0-9.]+/[0-9]+ (control-plane|worker)' "$PEERS.new"; then

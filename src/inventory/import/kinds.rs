@@ -39,7 +39,7 @@ pub fn assign(fleet: &Fleet, choices: &Choices, notes: &mut Notes) -> Result<Kin
     };
     let etcd = BTreeSet::from_iter(fleet.members("etcd").unwrap_or_default().iter().copied());
     if !etcd.is_empty() && etcd != control_planes {
-        let why = "etcd will run on the control planes, and not on the group `etcd`, which keeps its hosts";
+        let why = "etcd will run on the control planes; for an external one, list these hosts under `etcd`";
         etcd.iter().for_each(|host| notes.add(why, fleet.hosts[*host].name));
     }
     let origins = [("Control planes", first_origin), ("Workers", second_origin)];

@@ -1,0 +1,10 @@
+# Takes: node, seconds. `--force` lets pods without a controller go. No budget is overridden.
+
+ends=$(($(date +%s) + seconds))
+until kube drain "$node" --ignore-daemonsets --delete-emptydir-data --force --timeout "$((ends - $(date +%s) + 1))s" >"$kw_dir/drain" 2>&1; do
+    if [ "$(date +%s)" -ge "$ends" ] || ! grep -qE "$passing" "$kw_dir/drain"; then
+        grep -v '^evicting\|^Warning\|^node/\|^pod/' "$kw_dir/drain" | awk '!seen[$0]++' | head -n 8 >&2
+        exit 1
+    fi
+    sleep 1
+done
