@@ -72,6 +72,7 @@ struct Entries {
     proof: Proof,
     /// Set when the cluster as a whole is in no state for more work.
     halted_by: Option<Blocker>,
+    has_backup: bool,
 }
 
 impl Ledger {
@@ -155,6 +156,11 @@ impl Ledger {
 
     pub fn halted_by(&self) -> Option<Blocker> {
         self.entries.borrow().halted_by.clone()
+    }
+
+    /// True the first time: a run's one backup is of the cluster as the run found it.
+    pub fn wants_backup(&self) -> bool {
+        !std::mem::replace(&mut self.entries.borrow_mut().has_backup, true)
     }
 
     pub fn is_untouched(&self) -> bool {

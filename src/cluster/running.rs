@@ -67,6 +67,9 @@ impl<'a> Running<'a> {
 
     /// Leaves a backup on the control plane of `api`, before something risky.
     pub async fn safeguard(&self, api: Api<'a>, occasion: &str, ledger: &Ledger) -> Result<(), Blocker> {
+        if !ledger.wants_backup() {
+            return Ok(());
+        }
         let (name, reporter) =
             (format!("{}-{occasion}.tar", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")), &self.fleet.reporter);
         reporter.working(api.host(), "taking a backup");

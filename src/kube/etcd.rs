@@ -75,7 +75,21 @@ impl Etcd<'_> {
     pub(super) async fn value_starts(self, prefix: &str) -> Result<Vec<Vec<u8>>> {
         let script =
             self.script("read how etcd's values are encrypted").within(scripts::LONG).call("value_starts", [prefix]);
-        Ok(self.ask(script).await?.stdout().lines().flat_map(|line| BASE64_STANDARD.decode(line)).collect())
+        let reply = self.ask(script).await?;
+        let (mut starts, mut expected) = (Vec::new(), None);
+        for line in reply.stdout().lines() {
+            match line.strip_prefix("count ") {
+                Some(count) => expected = count.parse().ok(),
+                None => starts.extend(BASE64_STANDARD.decode(line)),
+            }
+        }
+        // A value that was missed might be the one that needs a key.
+        if expected != Some(starts.len()) {
+            return Err(
+                Problem::new(format!("etcd's values under {prefix} could not all be read")).output(&reply.stderr)
+            );
+        }
+        Ok(starts)
     }
 
     /// etcd refuses a change for some seconds after the last one.

@@ -44,7 +44,7 @@ impl EtcdHost<'_> {
             Company::New(members) => (members, "new"),
             Company::Existing(members) => (members, "existing"),
         };
-        let name = self.door.ip().is_none().then(|| format!(",DNS:{}", self.door)).unwrap_or_default();
+        let name = if self.door.ip().is_none() { format!(",DNS:{}", self.door) } else { String::new() };
         let names = format!("IP:127.0.0.1,IP:{},DNS:localhost{name}", self.address);
         let host = if self.address.is_ipv6() { format!("[{}]", self.address) } else { self.address.to_string() };
         let arguments = [cluster.as_str(), self.connection.name().as_str(), &host, &names, &members.join(","), state];

@@ -24,7 +24,7 @@ restart_kubelet() {
     systemctl restart kubelet
     pid=$(systemctl show -p MainPID kubelet) listened=0
     for _ in $(seq 240); do
-        [ "$pid" != MainPID=0 ] && [ "$(systemctl show -p MainPID kubelet)" = "$pid" ] || break
+        if [ "$pid" = MainPID=0 ] || [ "$(systemctl show -p MainPID kubelet)" != "$pid" ]; then break; fi
         ! ss -ltnp | grep -q "pid=${pid#*=}," || listened=$((listened + 1))
         [ "$listened" -lt 4 ] || return 0
         sleep 0.5

@@ -44,30 +44,29 @@ etcd_range() {
 
 has_keys() {
     found=$(etcd_call kv/range "{$(etcd_range "$1"), \"count_only\": true}") || exit
-    case $found in *'"count":"'[1-9]*) ;; *) return 1 ;; esac
+    echo "$found" | grep -q '"count": *"[1-9]'
 }
 
 roster() {
     list=$(etcd_call cluster/member/list '{}')
     echo "$list"
     frame members
-    for url in $(echo "$list" | grep -oE '"clientURLs":\[[^}]*' | grep -oE 'https?://[^"]+'); do
+    for url in $(echo "$list" | grep -oE '"clientURLs": *\[[^}]*' | grep -oE 'https?://[^"]+'); do
         { ! is_healthy "$url" || echo "$url"; } &
     done
     wait
     frame healthy
 }
 
-# value_starts PREFIX: prints the first 90 bytes of each value, in base64.
+# value_starts PREFIX: prints the first 90 bytes of each value, in base64, and last how many there should be.
 value_starts() {
-    { etcd_curl --fail --max-time 600 -d "{$(etcd_range "$1")}" "$etcd/v3/kv/range" || : >"$kw_dir/failed"; } |
-        tr , '\n' | sed -n 's/^"value":"\([A-Za-z0-9+/=]\{4,120\}\).*/\1/p'
-    [ ! -e "$kw_dir/failed" ] || ! rm "$kw_dir/failed"
+    etcd_curl --fail --max-time 600 -d "{$(etcd_range "$1")}" "$etcd/v3/kv/range" | tr -d ' ' | tr , '\n' |
+        sed -n 's/^"raft_term":"[0-9]*"}}$/count 0/p; s/^"value":"\([A-Za-z0-9+/=]\{4,120\}\).*/\1/p; s/^"count":"\([0-9]*\)".*/count \1/p'
 }
 
 # save_snapshot FILE: a snapshot ends in its own digest.
 save_snapshot() {
-    etcd_curl --fail --max-time 1800 -d '{}' "$etcd/v3/maintenance/snapshot" | sed -n 's/.*"blob":"\([^"]*\)".*/\1/p' | base64 -d >"$1"
+    etcd_curl --fail --max-time 1800 -d '{}' "$etcd/v3/maintenance/snapshot" | sed -n 's/.*"blob": *"\([^"]*\)".*/\1/p' | base64 -d >"$1"
     [ "$(head -c -32 "$1" | sha256sum)" = "$(tail -c 32 "$1" | od -An -v -tx1 | tr -d ' \n')  -" ] && return
     echo "etcd's snapshot is not whole" >&2
     return 1

@@ -5,7 +5,7 @@ move_aside() {
     aside=$1-before-$stamp
     shift
     for entry; do
-        [ -e "$entry" ] && [ "${entry##*/}" != lost+found ] || continue
+        if [ ! -e "$entry" ] || [ "${entry##*/}" = lost+found ]; then continue; fi
         (umask 077 && mkdir -p "$aside")
         mv "$entry" "$aside"
     done
