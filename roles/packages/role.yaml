@@ -29,6 +29,9 @@ steps:
         - "{{ node.tools | join(' ') }}"
         - "{{ 'chrony' if not facts.time_services }}"
         - "{{ 'bash-completion' if host.control_plane }}"
+        # For clearing up after kube-proxy.
+        - "{{ 'ipset ipvsadm' if node.proxy_mode == 'ipvs' }}"
+        - "{{ 'nftables' if node.proxy_mode == 'nftables' and 'nft' not in facts.programs }}"
         # kubeadm stopped asking for these in 1.32.
         - "{{ 'socat ethtool' if cluster.minor < 32 }}"
       debian:

@@ -7,10 +7,10 @@ mod runtime;
 
 pub use machine::{CONTROL_PLANE_MEMORY_MIB, newest_that_fits};
 
-use crate::host::Facts;
 use crate::host::probe::Reach;
+use crate::host::{Facts, Route};
 use crate::inventory::{Cluster, Host};
-use crate::model::{CheckName, Version};
+use crate::model::{CheckName, Ranges, Version};
 use crate::report::Problem;
 
 /// A host that is about to join, and what it is joining.
@@ -107,10 +107,25 @@ pub fn upgrade(host: &Host, facts: &Facts, version: Version) -> Result<(), Probl
     Problem::any(findings.failures)
 }
 
+/// The rule that depends on the ranges, for a node whose pods are to leave `old`.
+pub fn migration(host: &Host, facts: &Facts, cluster: &Cluster, old: Ranges) -> Result<(), Problem> {
+    let mut findings = Findings::default();
+    let (pods, others) = (cluster.network.pods, network::foreign_routes(facts, cluster));
+    let is_a_pods = |route: &Route| {
+        old.holds(route.to) && (route.is_from_bird || facts.record.peers.contains(&route.to.to_string()))
+    };
+    findings.add(
+        host,
+        CheckName::Ranges,
+        network::clear_of(others.filter(|route| !is_a_pods(route)), &[("pods", pods)]),
+    );
+    Problem::any(findings.failures)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::{Listener, Route};
+    use crate::host::Listener;
     use crate::inventory::tests::parse;
 
     fn healthy() -> Facts {
@@ -121,7 +136,7 @@ mod tests {
             memory_mib: 1950,
             cgroup_version: 2,
             resolver: Some("/etc/resolv.conf".into()),
-            routes: vec![Route { to: None, device: "eth0".into(), is_from_bird: false }],
+            routes: vec![Route { to: "0.0.0.0/0".parse().unwrap(), device: "eth0".into(), is_from_bird: false }],
             ..Facts::default()
         }
     }
@@ -134,7 +149,7 @@ mod tests {
             memory_mib: 900,
             cgroup_version: 1,
             clock_ahead: -400,
-            routes: vec![Route { to: "10.244.8.0/22".parse().ok(), device: "tun0".into(), is_from_bird: false }],
+            routes: vec![Route { to: "10.244.8.0/22".parse().unwrap(), device: "tun0".into(), is_from_bird: false }],
             free_mib: Some(300),
             machine_id: Some("cloned".into()),
             listeners: vec![Listener { port: 6443, program: "nginx".into() }],

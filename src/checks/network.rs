@@ -1,8 +1,10 @@
 //! Whether the cluster's ports, ranges and name lookups have room on the host.
 
 use super::{Subject, Verdict, fault};
-use crate::inventory::EtcdPlace;
+use crate::host::{Facts, Route};
+use crate::inventory::{Cluster, EtcdPlace};
 use crate::kube::{API_PORT, ETCD_PORTS, KUBELET_PORT};
+use crate::model::Ranges;
 use crate::network::{self, PodNetwork};
 
 const KUBELET_PORTS: [u16; 2] = [10248, KUBELET_PORT];
@@ -42,30 +44,50 @@ pub fn ports(subject: &Subject) -> Verdict {
 }
 
 pub fn default_route(subject: &Subject) -> Verdict {
-    if subject.facts.routes.iter().any(|route| route.to.is_none_or(|to| to.prefix_len() <= 1)) {
+    let is_ipv6 = subject.cluster.network.pods.first.is_ipv6();
+    if subject.facts.routes.iter().any(|route| route.is_default() && route.to.is_ipv6() == is_ipv6) {
         return Ok(());
     }
     fault(
         "it has no default route, which kubeadm and Service addresses need",
-        "add one, even if it leads nowhere: `ip route add default dev INTERFACE`",
+        format!(
+            "add one, even if it leads nowhere: `ip{} route add default dev INTERFACE`",
+            if is_ipv6 { " -6" } else { "" }
+        ),
     )
 }
 
 pub fn ranges(subject: &Subject) -> Verdict {
-    let pod_network = PodNetwork::of(subject.cluster.network.plugin);
-    let routes = subject.facts.routes.iter().filter(|route| !pod_network.owns(&route.device));
-    let had_calico = subject.facts.cni_configs.iter().any(|path| path.contains("calico"));
-    let routes = routes.filter(|route| {
-        !(subject.facts.is_reclaimed
-            && ((route.is_from_bird && had_calico) || network::is_a_pod_networks_link(&route.device)))
-    });
-    for (to, device) in routes.filter_map(|route| Some((route.to?, &route.device))) {
-        for (key, range) in [("pods", subject.cluster.network.pods), ("services", subject.cluster.network.services)] {
-            // A VPN's two halves of the internet are a default route in disguise.
-            if to.prefix_len() > 1 && to.overlaps(range) {
-                let found = format!("it routes {to} through {device}, which overlaps the range for {key}, {range}");
-                return fault(found, format!("set `network.{key}` to a range that nothing else uses"));
-            }
+    let (facts, network) = (subject.facts, subject.cluster.network);
+    if let Some(second) = network.pods.second.filter(|_| facts.interface.is_some() && facts.second_address().is_none())
+    {
+        let family = if second.is_ipv6() { "IPv6" } else { "IPv4" };
+        return fault(
+            format!("it has no {family} address beside its own, and the cluster has both families"),
+            "give that interface one",
+        );
+    }
+    let had_calico = facts.cni_configs.iter().any(|path| path.contains("calico"));
+    let is_cleared = |route: &Route| {
+        let is_a_pods = (route.is_from_bird && had_calico) || network::is_a_pod_networks_link(&route.device);
+        let was_ours = facts.record.peers.contains(&route.to.to_string()) || (route.is_from_bird && had_calico);
+        if facts.is_reclaimed { is_a_pods } else { was_ours && facts.record.cluster.is_some() }
+    };
+    let routes = foreign_routes(facts, subject.cluster).filter(|route| !is_cleared(route));
+    clear_of(routes, &[("pods", network.pods), ("services", network.services)])
+}
+
+/// Those that do not go through a link of the cluster's own pod network.
+pub fn foreign_routes<'f>(facts: &'f Facts, cluster: &Cluster) -> impl Iterator<Item = &'f Route> + use<'f> {
+    let pod_network = PodNetwork::of(cluster.network.plugin);
+    facts.routes.iter().filter(move |route| !route.is_default() && !pod_network.owns(&route.device))
+}
+
+pub fn clear_of<'r>(routes: impl Iterator<Item = &'r Route>, ranges: &[(&str, Ranges)]) -> Verdict {
+    for Route { to, device, .. } in routes {
+        if let Some((key, range)) = ranges.iter().find(|(_, range)| range.overlaps(*to)) {
+            let found = format!("it routes {to} through {device}, which overlaps the range for {key}, {range}");
+            return fault(found, format!("set `network.{key}` to a range that nothing else uses"));
         }
     }
     Ok(())

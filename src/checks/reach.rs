@@ -25,7 +25,7 @@ pub fn endpoint(subject: &Subject) -> Verdict {
     let is_near = |vip| {
         let mut routes =
             facts.routes.iter().filter(|route| facts.interface.as_ref().is_some_and(|link| link.name == route.device));
-        routes.any(|route| route.to.is_some_and(|to| to.contains(vip)))
+        routes.any(|route| !route.is_default() && route.to.contains(vip))
     };
     match (&subject.reach.endpoint, vip) {
         (Some(found), _) => fault(

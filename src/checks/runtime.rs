@@ -7,14 +7,21 @@ use crate::network::{self, PodNetwork};
 pub fn leftovers(subject: &Subject) -> Verdict {
     let (facts, pod_network) = (subject.facts, PodNetwork::of(subject.cluster.network.plugin));
     // containerd loads only the first configuration by name.
-    let sorts_first = |path: &&String| path.as_str() < "/etc/cni/net.d/10-kubewright";
-    let rivals = facts
-        .cni_configs
-        .iter()
-        .filter(|path| pod_network.is_installed() && !pod_network.owns(path))
-        .filter(sorts_first);
-    let found: Vec<_> = rivals.map(String::as_str).collect();
+    let is_a_rival = |path: &&String| {
+        let name = path.trim_start_matches("/etc/cni/net.d/");
+        pod_network.config.is_some_and(|own| name < own)
+    };
+    let mut found: Vec<_> = facts.cni_configs.iter().filter(is_a_rival).cloned().collect();
     let links = facts.interfaces.iter().filter(|link| network::is_a_pod_networks_link(&link.name));
+    // Ours would use such a link as it finds it, with its old address.
+    let (reused, links): (Vec<_>, Vec<_>) = links.partition(|link| pod_network.owns(&link.name));
+    found.extend(
+        reused
+            .iter()
+            .filter(|_| facts.record.cluster.is_none())
+            .map(|link| format!("the link {} ({})", link.name, link.address)),
+    );
+    let links = links.into_iter();
     let links: Vec<_> = links.map(|link| format!("{} ({})", link.name, link.address)).collect();
     let with_links =
         if links.is_empty() { String::new() } else { format!("; it also left the link {}", links.join(", ")) };

@@ -115,6 +115,14 @@ pub enum Command {
         #[command(flatten)]
         waivers: Waivers,
     },
+    /// Move a live cluster to the inventory's pod range, a node at a time
+    #[command(after_help = "Example: kubewright migrate")]
+    Migrate {
+        #[command(flatten)]
+        drain: Drain,
+        #[command(flatten)]
+        waivers: Waivers,
+    },
     /// Node by node: drain, run a role, reboot, prove, uncordon
     #[command(after_help = "Example: kubewright roll --role patch --reboot")]
     Roll(Roll),

@@ -34,6 +34,9 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
         Command::Upgrade { waves, waivers } => {
             maintain::upgrade(session, &waivers.add_to(session.begin("upgrade", file)?), &waves).await
         }
+        Command::Migrate { drain, waivers } => {
+            maintain::migrate(session, &waivers.add_to(session.begin("migrate", file)?), &drain).await
+        }
         Command::Roll(roll) => maintain::roll(session, &session.begin("roll", file)?, roll).await,
         Command::Certs(CertsCommand::Renew) => maintain::renew(session, &session.begin("certs-renew", file)?).await,
         Command::Backup { output } => maintain::backup(session, &session.begin("backup", file)?, output).await,

@@ -95,6 +95,12 @@ pub async fn roll(
     conduct(session, &fleet, cluster::roll::prepare(&fleet, &catalog, order, &Holder::new("roll"))).await
 }
 
+pub async fn migrate(session: &Session, inventory: &Inventory, drain: &Drain) -> Result<Exit> {
+    let (catalog, fleet) = (Catalog::check(inventory, &session.reporter)?, whole_cluster(session, inventory)?);
+    conduct(session, &fleet, cluster::migrate::prepare(&fleet, &catalog, drain.deadline(), &Holder::new("migrate")))
+        .await
+}
+
 pub async fn remove(session: &Session, inventory: &Inventory, hosts: &[Name], drain: &Drain) -> Result<Exit> {
     let fleet = whole_cluster(session, inventory)?;
     conduct(session, &fleet, cluster::remove::prepare(&fleet, hosts, drain.deadline(), &Holder::new("remove"))).await

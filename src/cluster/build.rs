@@ -63,6 +63,9 @@ impl<'a> Build<'_, 'a> {
         let founder = self.those(Action::Create).next().expect("a plan for a new cluster has a founder");
         let control_plane = async {
             let api = self.found(founder, seeding).await?;
+            if let Some(plugin) = &self.plan.plugin {
+                self.ledger.check("the pod network", plugin.apply(api).await)?;
+            }
             let survivors = self.those(Action::Keep).map(async |node| {
                 self.update(node, api).await?;
                 let Some(seeding) = seeding else { return Ok(()) };
@@ -93,6 +96,9 @@ impl<'a> Build<'_, 'a> {
                 self.plan.etcd.establish(self.ledger).await?;
             }
             self.plan.settings.apply(running, self.layout, self.ledger).await?;
+            if let Some(plugin) = &self.plan.plugin {
+                plugin.roll_out(running, self.ledger).await?;
+            }
             let joining: Vec<_> = self
                 .those(Action::Join)
                 .filter(|node| self.is_stacked(node))
@@ -316,7 +322,7 @@ impl<'a> Build<'_, 'a> {
 
     /// Where nothing can be proved, as without a pod network, no node is expected to be Ready.
     fn unready<'n>(&self, nodes: &'n [Node]) -> Vec<(&NodePlan<'a>, &'n Node)> {
-        let expected = self.sound().filter(|node| proof::applies_to(self.layout.pod_network(), &node.member));
+        let expected = self.sound().filter(|node| proof::applies_to(self.layout.config.cluster, &node.member));
         let with_state =
             expected.filter_map(|node| Some((node, nodes.iter().find(|state| state.name() == node.name.as_str())?)));
         with_state.filter(|(_, state)| !state.is_ready()).collect()

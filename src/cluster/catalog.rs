@@ -3,7 +3,8 @@
 use super::context::Context;
 use super::setup;
 use crate::host::{Facts, Family, Interface};
-use crate::inventory::{Host, Inventory};
+use crate::inventory::yaml::Document;
+use crate::inventory::{Host, Inventory, Location};
 use crate::model::Minor;
 use crate::report::{Reporter, Result};
 use crate::role::{Assignment, Library, Playbook, Role};
@@ -20,6 +21,11 @@ impl<'a> Catalog<'a> {
         for content in inventory.cluster.iter().flat_map(|cluster| cluster.control_plane_files.values()) {
             content.read(&inventory.folder, None)?;
         }
+        if let Some(Location::File(path)) =
+            inventory.cluster.as_ref().and_then(|cluster| cluster.network_options.manifest.as_ref())
+        {
+            Document::open(path)?;
+        }
         Self::for_restoring(inventory, reporter)
     }
 
@@ -34,6 +40,7 @@ impl<'a> Catalog<'a> {
             let known = Minor::NEWEST_KNOWN;
             reporter.warn(format!("Kubernetes {minor} is newer than {known}, the newest that this kubewright knows; it is tried all the same"));
         }
+        inventory.cluster.iter().try_for_each(crate::network::check).map_err(|mistake| inventory.explain(mistake))?;
         let (library, built_in) = (Library::beside(&inventory.folder), Library::built_in_names());
         if let Some(name) = inventory.replace.keys().find(|name| !built_in.contains(&name.as_str())) {
             return Err(inventory

@@ -69,7 +69,7 @@ fn describe(machine: &Machine, name: Name) -> Result<DiscoveredHost> {
         return Err(Problem::new(format!("{given} cannot be a node")).cause(format!("it runs {}", facts.os.name)));
     }
     // A cloud host's public address is not on any interface; other nodes reach it by its default one.
-    let default = facts.routes.iter().find(|route| route.to.is_none());
+    let default = facts.routes.iter().find(|route| route.is_default() && !route.to.is_ipv6());
     let behind_nat = || facts.interfaces.iter().find(|link| default.is_none_or(|route| route.device == link.name));
     let address = facts
         .interface

@@ -14,7 +14,7 @@ pub struct Fleet<'a> {
     pub inventory: &'a Inventory,
     pub reporter: Reporter,
     pub(super) secrets: Secrets,
-    depot: Depot,
+    pub(super) depot: Depot,
     connections: Vec<(&'a Host, Connection)>,
 }
 
@@ -30,6 +30,7 @@ pub struct Survey<'a> {
     pub machines: Vec<Machine<'a>>,
     pub unreachable: Vec<(&'a Host, Problem)>,
     depth: Depth,
+    is_ipv6: bool,
 }
 
 impl Machine<'_> {
@@ -69,7 +70,9 @@ impl<'a> Survey<'a> {
     }
 
     async fn read(&mut self, hosts: Vec<(&'a Host, &'a Connection)>) {
-        let all = join_all(hosts.iter().map(|(host, connection)| Facts::gather(connection, host, self.depth))).await;
+        let all =
+            join_all(hosts.iter().map(|(host, connection)| Facts::gather(connection, host, self.depth, self.is_ipv6)))
+                .await;
         for ((host, connection), facts) in hosts.into_iter().zip(all) {
             match facts {
                 Ok(facts) => self.machines.push(Machine { host, connection, facts }),
@@ -103,7 +106,7 @@ impl<'a> Fleet<'a> {
 
     pub(super) async fn survey_to(&self, depth: Depth, holder: Option<&Holder>) -> Result<Survey<'_>> {
         self.reporter.stage("Reading the hosts");
-        let mut survey = Survey { machines: Vec::new(), unreachable: Vec::new(), depth };
+        let mut survey = Survey { machines: Vec::new(), unreachable: Vec::new(), depth, is_ipv6: self.is_ipv6() };
         let mut open = Vec::new();
         let logins = join_all(self.connections().map(async |(host, connection)| {
             self.reporter.working(&host.name, "logging in");
@@ -131,6 +134,10 @@ impl<'a> Fleet<'a> {
         cargo::deliver(host, &self.depot.get(download).await?, &download.name).await
     }
 
+    fn is_ipv6(&self) -> bool {
+        self.inventory.cluster.as_ref().is_some_and(|cluster| cluster.network.pods.first.is_ipv6())
+    }
+
     pub fn holds_a_lock(&self) -> bool {
         self.connections().any(|(_, connection)| connection.is_locked())
     }
@@ -142,7 +149,7 @@ impl<'a> Fleet<'a> {
         join_all(locked().map(|(_, connection)| connection.ask(&nothing))).await;
         for (host, connection) in locked().filter(|(host, _)| host.is_control_plane()) {
             let Ok(Facts { interface: Some(interface), record, .. }) =
-                Facts::gather(connection, host, Depth::Quick).await
+                Facts::gather(connection, host, Depth::Quick, self.is_ipv6()).await
             else {
                 continue;
             };

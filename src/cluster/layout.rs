@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::member::Member;
 use crate::checks::CONTROL_PLANE_MEMORY_MIB;
-use crate::inventory::{Cluster, Host, Inventory};
+use crate::inventory::{Cluster, Host, Inventory, Network};
 use crate::kube::{ClusterConfig, Foundations, Node, NodeConfig, Peer, Shared, Snapshot, WantedNode};
-use crate::model::{Address, CheckName, Minor, Version};
+use crate::model::{Address, CheckName, Minor, Ranges, Version};
 use crate::network::{self, PodNetwork};
 use crate::report::{Problem, Result};
 use crate::sources::Sources;
 
+#[derive(Clone)]
 pub struct Layout<'a> {
     pub config: ClusterConfig<'a>,
     pub shared: Shared,
@@ -33,11 +34,18 @@ impl<'a> Layout<'a> {
             sources: Sources::new(&inventory.sources),
             certificate_names,
             etcd_hosts: inventory.etcd_hosts().map(|host| host.address.clone()).collect(),
+            allocates_ranges: true,
             allows_cgroup_v1: version.minor() >= Minor(31)
                 && inventory.nodes().any(|host| host.waives(CheckName::Cgroups)),
         };
         let link_mtu = members.iter().map(|member| member.interface.mtu).min().unwrap_or(1500);
-        let wanted = Foundations { network: cluster.network, link_mtu, fixed: config.fixed() };
+        let mut fixed = config.fixed();
+        let mtu = cluster.network_options.mtu.map_or("none".to_owned(), |mtu| mtu.to_string());
+        fixed.extend([
+            ("network.backend".to_owned(), network::backend(cluster).name.to_owned()),
+            ("network.mtu".to_owned(), mtu),
+        ]);
+        let wanted = Foundations { network: cluster.network, leaving: None, link_mtu, fixed };
         let (foundations, digests) = match &snapshot.shared {
             Some(shared) => (keep_foundations(&shared.foundations, wanted, members)?, shared.digests.clone()),
             None => (wanted, config.digests()),
@@ -48,6 +56,15 @@ impl<'a> Layout<'a> {
 
     pub fn pod_network(&self) -> &'static PodNetwork {
         PodNetwork::of(self.config.cluster.network.plugin)
+    }
+
+    pub fn pod_mtu(&self) -> u32 {
+        let cluster = self.config.cluster;
+        let longer_header = if cluster.network.pods.first.is_ipv6() { 20 } else { 0 };
+        cluster
+            .network_options
+            .mtu
+            .unwrap_or(self.shared.foundations.link_mtu - network::backend(cluster).overhead - longer_header)
     }
 
     pub fn wanted_node(&self, member: &Member) -> WantedNode {
@@ -64,6 +81,7 @@ impl<'a> Layout<'a> {
         NodeConfig {
             name: member.name().clone(),
             address: member.address(),
+            second_address: second_address(self.config.cluster, member),
             is_control_plane: member.host.is_control_plane(),
             certificate_names: certificate_names(member.host).collect(),
             resolver: member.facts.resolver.clone().unwrap_or("/etc/resolv.conf".to_owned()),
@@ -81,6 +99,10 @@ impl<'a> Layout<'a> {
     }
 }
 
+fn second_address(cluster: &Cluster, member: &Member) -> Option<std::net::IpAddr> {
+    cluster.network.pods.second.and(member.facts.second_address())
+}
+
 /// The names and addresses by which a control plane may be reached.
 fn certificate_names(host: &Host) -> impl Iterator<Item = String> {
     let door = host.ssh.host.as_ref().and_then(|door| door.as_str().parse::<Address>().ok());
@@ -90,9 +112,19 @@ fn certificate_names(host: &Host) -> impl Iterator<Item = String> {
 /// Refuses an inventory that asks for what a running cluster cannot be changed to.
 fn keep_foundations(built: &Foundations, wanted: Foundations, members: &[Member]) -> Result<Foundations> {
     let (is, asked) = (built.network, wanted.network);
+    if let Some(old) = built.leaving {
+        return Err(Problem::new(format!("the move from the pod range {old} to {} has not been finished", is.pods))
+            .hint(format!("run `kubewright migrate`; to undo it, set `network.pods` to {old} first")));
+    }
+    if is.pods != asked.pods {
+        return Err(Problem::new(format!(
+            "the cluster's pod range is {}, and `network.pods` is {}",
+            is.pods, asked.pods
+        ))
+        .hint("`apply` never moves a cluster to another range: run `kubewright migrate`, or set it back"));
+    }
     let network = [
-        ("network.plugin", format!("{:?}", is.plugin).to_lowercase(), is.plugin != asked.plugin),
-        ("network.pods", is.pods.to_string(), is.pods != asked.pods),
+        ("network.plugin", is.plugin.to_string(), is.plugin != asked.plugin),
         ("network.services", is.services.to_string(), is.services != asked.services),
     ];
     let fixed = |key: &str| Problem::new(format!("`{key}` cannot be changed on a running cluster"));
@@ -139,7 +171,7 @@ fn peers(cluster: &Cluster, members: &[Member], snapshot: &Snapshot) -> Result<V
         ranges.insert(member.name(), own);
     }
     // The first member of a new cluster gets the first range, as the controller manager would give it.
-    let mut free = network::free_ranges(cluster.network, taken);
+    let mut free = free_shares(cluster.network, taken);
     for member in members {
         let clash = peers.values().find(|peer| (peer.name == *member.name()) != (peer.address == member.address()));
         if let Some(peer) = clash {
@@ -162,10 +194,17 @@ fn peers(cluster: &Cluster, members: &[Member], snapshot: &Snapshot) -> Result<V
         let peer = Peer {
             name: member.name().clone(),
             address: member.address(),
+            second_address: second_address(cluster, member),
             pod_range,
             is_control_plane: member.host.is_control_plane(),
         };
         peers.insert(peer.name.clone(), peer);
     }
     Ok(peers.into_values().collect())
+}
+
+/// The nodes' shares of the pod range that no part of is `taken`, lowest first.
+pub fn free_shares(network: Network, taken: impl IntoIterator<Item = Ranges>) -> impl Iterator<Item = Ranges> {
+    let taken: BTreeSet<_> = taken.into_iter().flat_map(Ranges::iter).collect();
+    network.shares().filter(move |share| !share.iter().any(|range| taken.contains(&range)))
 }

@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::live::Live;
 use super::member::Member;
 use super::offer;
+use super::plugin::Plugin;
 use super::preflight::Preflight;
 use super::running::Running;
 use super::seeding::Seeding;
@@ -29,6 +30,7 @@ pub struct Plan<'a> {
     pub others: Vec<NodePlan<'a>>,
     pub etcd: ExternalEtcd<'a>,
     pub settings: Pending,
+    pub plugin: Option<Plugin>,
     /// Changes to the cluster as a whole.
     pub changes: Vec<String>,
     pub layout: Layout<'a>,
@@ -179,6 +181,11 @@ pub async fn make<'a>(
         Some(running) => Pending::find(running, &layout, &files, &may_change).await?,
         None => Pending::default(),
     };
+    // Its pods restart on every node.
+    let plugin = match running.is_none() || fleet.inventory.nodes().all(may_change) {
+        true => Plugin::pending(fleet, cluster, version.minor(), &members, snapshot.plugin.as_ref()).await?,
+        false => None,
+    };
     let founder = running.is_none().then(|| control_plane.name());
     let planner = Planner {
         kit: Kit::new(fleet, catalog, survey, &layout),
@@ -191,8 +198,12 @@ pub async fn make<'a>(
     let (nodes, others): (Vec<_>, Vec<_>) =
         Problem::gather(join_all(hosts).await)?.into_iter().partition(|plan| plan.member.host.is_node());
     let changes = running.iter().flat_map(|running| cluster_changes(&nodes, &layout, running));
-    let changes = changes.chain(etcd.change()).chain(settings.on_the_cluster()).collect();
-    Ok(Plan { nodes, others, etcd, settings, changes, layout, files, snapshot, origin })
+    let changes = changes
+        .chain(etcd.change())
+        .chain(settings.on_the_cluster())
+        .chain(plugin.as_ref().map(Plugin::change))
+        .collect();
+    Ok(Plan { nodes, others, etcd, settings, plugin, changes, layout, files, snapshot, origin })
 }
 
 async fn origin<'a>(

@@ -8,13 +8,13 @@ use futures::future::join_all;
 use super::fleet::{Fleet, Machine, Survey};
 use super::ledger::{Blocker, Fate, HostSummary, Ledger};
 use super::member::Member;
-use super::running::Running;
+use super::running::{self, Running};
 use super::{Operation, Outline, Summary, rolling};
 use crate::inventory::Kind;
 use crate::kube::{Api, Etcd, Node, Roster, kubeadm};
 use crate::model::Name;
 use crate::report::{self, Problem, Result, names};
-use crate::ssh::{Holder, Script, template};
+use crate::ssh::Holder;
 
 pub struct Removal<'a> {
     /// Without those that leave.
@@ -206,15 +206,7 @@ impl Removal<'_> {
     async fn tell_the_others(&self, ledger: &Ledger) -> Result<(), Blocker> {
         let Some(mut shared) = self.running.live.snapshot.shared.clone() else { return Ok(()) };
         shared.peers.retain(|peer| !self.leavers.iter().any(|leaver| leaver.name == peer.name));
-        ledger.check("the API", self.running.live.api.publish(&shared).await)?;
-        let script =
-            Script::to("apply the list of nodes").within(Duration::from_secs(400)).set("peers", shared.peer_list());
-        let script = script.code(template!("cluster/tell.sh"));
-        let told = self.running.nodes.iter().chain(&self.others).map(async |member| {
-            let outcome = async { member.connection.change(&script).await?.ok() }.await;
-            ledger.settle(member.name(), Fate::Changed, outcome.map(drop))
-        });
-        join_all(told).await.into_iter().collect()
+        running::tell(self.running.live.api, &shared, self.running.nodes.iter().chain(&self.others), ledger).await
     }
 }
 

@@ -17,7 +17,6 @@ use super::member::Member;
 use super::proof;
 use crate::inventory::{Host, Kind, Phase};
 use crate::model::{Name, Version};
-use crate::network::PodNetwork;
 use crate::report::{Problem, Result};
 use crate::role::{self, Call, Change, Doubt, Link, Mode, Target, Use, Values};
 
@@ -179,7 +178,7 @@ impl<'s, 'a> PhaseRun<'s, 'a> {
         };
         let all: Vec<_> = members.iter().collect();
         let changed: Vec<_> = members.iter().filter(|member| names.contains(&member.name())).collect();
-        proof::prove(live.api, PodNetwork::of(cluster.network.plugin), &changed, &all).await
+        proof::prove(live.api, cluster, &changed, &all).await
     }
 
     async fn cluster(&self) -> Result<&(Vec<Member<'a>>, Option<Live<'a>>)> {

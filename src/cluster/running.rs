@@ -5,16 +5,16 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::fleet::{Fleet, Survey};
-use super::ledger::{Blocker, Ledger};
+use super::ledger::{Blocker, Fate, Ledger};
 use super::live::Live;
 use super::member::Member;
 use super::{described_by, is_absent, proof};
 use crate::host::record::{self, Flag};
 use crate::inventory::{Cluster, EtcdPlace};
-use crate::kube::{Api, Etcd, Node, Roster};
+use crate::kube::{Api, Etcd, Node, Roster, Shared};
 use crate::model::Name;
-use crate::network::PodNetwork;
 use crate::report::{Problem, Result};
+use crate::ssh::{Script, template};
 
 pub struct Running<'a> {
     pub fleet: &'a Fleet<'a>,
@@ -96,8 +96,26 @@ pub async fn prove(
     partners: &[&Member<'_>],
     ledger: &Ledger,
 ) -> Result<(), Blocker> {
-    let verdict = proof::prove(api, PodNetwork::of(cluster.network.plugin), changed, partners).await;
+    let verdict = proof::prove(api, cluster, changed, partners).await;
     let settled =
         changed.iter().filter(|_| verdict.is_ok()).map(|member| record::set(member.connection, Flag::Unproved, false));
     ledger.note_proof(Problem::gather(join_all(settled).await).and(verdict))
+}
+
+/// Publishes a new list of nodes, and has `hosts` apply it at once.
+pub async fn tell<'m>(
+    api: Api<'_>,
+    shared: &Shared,
+    hosts: impl Iterator<Item = &'m Member<'m>>,
+    ledger: &Ledger,
+) -> Result<(), Blocker> {
+    ledger.check("the API", api.publish(shared).await)?;
+    let script =
+        Script::to("apply the list of nodes").within(Duration::from_secs(400)).set("peers", shared.peer_list());
+    let script = script.code(template!("cluster/tell.sh"));
+    let told = hosts.map(async |member| {
+        let outcome = async { member.connection.change(&script).await?.ok() }.await;
+        ledger.settle(member.name(), Fate::Changed, outcome.map(drop))
+    });
+    join_all(told).await.into_iter().collect()
 }

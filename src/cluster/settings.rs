@@ -150,6 +150,10 @@ impl Pending {
         self.uploads.iter().map(upload).chain(bridge).chain(pause).map(String::from).collect()
     }
 
+    pub fn only_control_planes(self) -> Self {
+        Self { kubelets: Vec::new(), uploads: Vec::new(), ..self }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.control_planes.is_empty() && self.kubelets.is_empty() && self.uploads.is_empty()
     }

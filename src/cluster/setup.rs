@@ -1,5 +1,6 @@
 //! The built-in roles that make a host fit for its part in the cluster, and the values that they are given.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -12,10 +13,10 @@ use super::fleet::{Fleet, Survey};
 use super::layout::Layout;
 use super::member::Member;
 use crate::host::etcd::MemberState;
-use crate::inventory::{Cluster, EtcdPlace, Host, Network};
+use crate::inventory::{Cluster, EtcdPlace, Host};
 use crate::kube::certificates;
-use crate::model::{self, Version};
-use crate::network::PodNetwork;
+use crate::model::{self, Cidr, Ranges, Version};
+use crate::network::{self, PodNetwork};
 use crate::report::Result;
 use crate::role::{self, Call, Change, Mode, Target};
 
@@ -42,7 +43,10 @@ const BEFORE_THE_NETWORK: [&str; 16] = [
 const PEERS: &str = "peers";
 
 pub fn role_names(cluster: &Cluster) -> impl Iterator<Item = &'static str> + use<> {
-    BEFORE_THE_NETWORK.into_iter().chain(PodNetwork::of(cluster.network.plugin).role).chain([PEERS])
+    BEFORE_THE_NETWORK
+        .into_iter()
+        .chain(PodNetwork::of(cluster.network.plugin).is_installed().then_some("pod-network"))
+        .chain([PEERS])
 }
 
 fn runs_on(role: &str, host: &Host, cluster: &Cluster) -> bool {
@@ -56,11 +60,21 @@ fn runs_on(role: &str, host: &Host, cluster: &Cluster) -> bool {
     }
 }
 
+/// The last byte that tells one node's share of the pod range from the next.
+fn share_number(share: Cidr) -> u8 {
+    match share.first() {
+        IpAddr::V4(address) => address.octets()[2],
+        IpAddr::V6(address) => address.octets()[7],
+    }
+}
+
 /// How far the roles go on a host.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     /// A host that may not be changed still hears of its peers.
     Peers,
+    /// Only what holds the pod range.
+    Network,
     /// What a joined node has installed stays.
     Whole,
     /// Only the new kubeadm and its images, ahead of the kubelet.
@@ -118,6 +132,7 @@ impl<'k, 'a> Kit<'k, 'a> {
     pub fn setup(&self, member: &Member<'a>, kubelet: Version, extent: Extent) -> Result<Setup<'a>> {
         let is_within = |role: &str| match extent {
             Extent::Peers => role == PEERS,
+            Extent::Network => ["pod-network", PEERS].contains(&role),
             Extent::Kubeadm => ["packages", "images"].contains(&role),
             Extent::Whole | Extent::Upgrade => true,
         };
@@ -147,8 +162,14 @@ impl<'k, 'a> Kit<'k, 'a> {
         let tools = ["curl", "openssl", "tar"].into_iter().take(if keeps_keys { 3 } else { 1 });
         let pod_range = layout.shared.peer(&host.name).map(|peer| peer.pod_range);
         // No two nodes have the same share of the pod range, so no two have the same time.
-        let share = || cluster.network.pods.subnets(Network::NODE_PREFIX).position(|range| Some(range) == pod_range);
-        let minutes = (180 + 25 * host.is_control_plane().then(share).flatten().unwrap_or(0)) % (24 * 60);
+        let share = || pod_range.map(|own| usize::from(share_number(own.first)));
+        let minutes = (180 + 25 * share().filter(|_| host.is_control_plane()).unwrap_or(0)) % (24 * 60);
+        let (plugin, backend, foundations) =
+            (layout.pod_network(), network::backend(cluster), &layout.shared.foundations);
+        let config = plugin.config.map(|name| format!("/etc/cni/net.d/{name}"));
+        let files: Vec<_> = config.as_deref().into_iter().chain([plugin.leases, plugin.files].concat()).collect();
+        let all_pods: BTreeSet<_> =
+            foundations.leaving.into_iter().chain([foundations.network.pods]).flat_map(Ranges::iter).collect();
         json!({
             "tools": tools.filter(|tool| !member.facts.has(tool)).collect::<Vec<_>>(),
             "endpoint": cluster.endpoint.authority(),
@@ -161,9 +182,14 @@ impl<'k, 'a> Kit<'k, 'a> {
             "renews_itself": cluster.renew_certificates,
             "renewal_time": format!("{:02}:{:02}", minutes / 60, minutes % 60),
             "peers": layout.shared.peer_list(),
-            "pod_range": pod_range,
-            "pod_mtu": layout.shared.foundations.link_mtu - layout.pod_network().overhead,
-            "vxlan_port": layout.pod_network().vxlan_port,
+            "pod_ranges": pod_range.into_iter().flat_map(Ranges::iter).collect::<Vec<_>>(),
+            "all_pods": all_pods,
+            "pod_mtu": layout.pod_mtu(),
+            "vxlan_port": backend.vxlan_port,
+            "openings": backend.openings,
+            "plugin": {"links": plugin.links, "link_pattern": plugin.link_pattern(), "chains": plugin.chains, "files": files},
+            "proxy_mode": cluster.network_options.proxy,
+            "links_that_accept_advertisements": if cluster.network.pods.ipv6().is_some() { &member.facts.advertised_links[..] } else { &[] },
         })
     }
 
@@ -184,10 +210,13 @@ impl<'k, 'a> Kit<'k, 'a> {
         let replaces_containerd = self.fleet.inventory.replace.keys().any(|built_in| built_in.value == "containerd");
         let wants_containerd = !facts.has("containerd") || (member.has_another_containerd() && !stays("containerd"));
         let configuration = config.for_listing_images(&self.layout.node_config(member))?;
+        // `migrate` changes the ranges, and no image depends on them.
+        let mut settings = config.settings(&self.layout.node_config(member));
+        settings.cluster["networking"].take();
 
         Ok(json!({
             "joined": member.has_joined,
-            "is_changing_version": !member.has_joined || extent != Extent::Whole,
+            "is_changing_version": !member.has_joined || matches!(extent, Extent::Kubeadm | Extent::Upgrade),
             "packages": config.sources.packages(kubelet.minor()),
             "key_source": config.sources.key_source(kubeadm.minor()),
             "kubeadm_packages": config.sources.packages(kubeadm.minor()),
@@ -198,7 +227,7 @@ impl<'k, 'a> Kit<'k, 'a> {
             "containerd": host.containerd,
             "plain_http_registry": config.sources.images.plain_http_host(),
             "kubeadm_configuration": configuration,
-            "images_key": model::digest(json!([config.version, config.settings(&self.layout.node_config(member)), config.cluster.kubeadm, config.sources.images]).to_string()),
+            "images_key": model::digest(json!([config.version, settings, config.cluster.kubeadm, config.sources.images]).to_string()),
             "has_own_kubelet_settings": !host.kubelet.is_empty(),
         }))
     }

@@ -10,6 +10,7 @@ use super::fleet::{Fleet, Survey};
 use super::layout::Layout;
 use super::ledger::{Blocker, Fate, Ledger};
 use super::member::Member;
+use super::plugin::Plugin;
 use super::rolling::{Pace, Rolling};
 use super::running::Running;
 use super::settings::{self, Pending};
@@ -66,7 +67,11 @@ pub async fn prepare<'a>(
     let goals = goals(&running, last, &sources).await?;
     let hop = |version| Hop { version, running: &running, goals: &goals, survey: &survey };
     // Of the versions that the cluster has had, only one with work left is a hop.
-    hops.retain(|version| !api_servers.contains(version) || hop(*version).has_work());
+    // A new containerd waits for a drain that is to come anyway.
+    let needs_containerd = running.nodes.iter().any(Member::has_another_containerd);
+    hops.retain(|version| {
+        !api_servers.contains(version) || hop(*version).has_work() || *version == last && needs_containerd
+    });
 
     let (mut outline, rolling) = (Outline::default(), Rolling { running: &running, pace, stops_etcd: true });
     if !hops.is_empty() {
@@ -91,7 +96,15 @@ pub async fn prepare<'a>(
             (!pending.is_empty())
                 .then(|| "apply the changes to `kubeadm`, `kubelet` and `control_plane_files`".to_owned()),
         );
-        outline.steps.extend(hops.iter().map(|version| hop(*version).describe(&rolling)));
+        let mut installed = running.live.snapshot.plugin.clone();
+        for version in &hops {
+            let plugin =
+                Plugin::pending(fleet, running.cluster, version.minor(), &running.nodes, installed.as_ref()).await?;
+            outline
+                .steps
+                .extend([hop(*version).describe(&rolling)].into_iter().chain(plugin.as_ref().map(Plugin::change)));
+            installed = plugin.map(|plugin| plugin.installed).or(installed);
+        }
     }
     let ledger = Ledger::new(&fleet.reporter);
     survey.unreachable.iter().for_each(|(host, problem)| drop(ledger.skip(host, problem)));
@@ -214,9 +227,7 @@ impl<'a> Upgrade<'a> {
         let is_halfway = running
             .control_planes()
             .any(|member| member.facts.api_server != Some(hop.version) || member.facts.record.is_upgrading);
-        if !is_halfway
-            && !running.nodes.iter().any(|member| hop.needs_draining(member) && !member.has_another_containerd())
-        {
+        if !is_halfway && !running.nodes.iter().any(|member| hop.is_behind(member)) {
             let layout = ledger.check("the settings", hop.layout())?;
             let files = ledger.check("the settings", settings::files(fleet, running.cluster, |_| true))?;
             let pending = ledger.check("the settings", Pending::find(&running, &layout, &files, &|_| true).await)?;
@@ -226,6 +237,17 @@ impl<'a> Upgrade<'a> {
                 hop.set_up(&kit, first, kubelet_of(&running, first), Extent::Kubeadm, ledger).await?;
             }
             pending.apply(&running, &layout, ledger).await?;
+            let plugin = Plugin::pending(
+                fleet,
+                running.cluster,
+                hop.version.minor(),
+                &running.nodes,
+                running.live.snapshot.plugin.as_ref(),
+            )
+            .await;
+            if let Some(plugin) = ledger.check("the pod network", plugin)? {
+                plugin.roll_out(&running, ledger).await?;
+            }
         }
         Ok(running)
     }
@@ -254,10 +276,13 @@ impl<'a> Hop<'_, 'a> {
         (members, version)
     }
 
-    fn needs_draining(&self, member: &Member) -> bool {
+    fn is_behind(&self, member: &Member) -> bool {
         self.kubelet_for(member) != kubelet_of(self.running, member)
-            || member.has_another_containerd()
             || self.running.node(member).is_some_and(Node::is_cordoned_by_us)
+    }
+
+    fn needs_draining(&self, member: &Member) -> bool {
+        self.is_behind(member) || member.has_another_containerd()
     }
 
     fn has_work(&self) -> bool {
@@ -266,7 +291,7 @@ impl<'a> Hop<'_, 'a> {
         !is_passed
             && (!self.control_planes().is_empty()
                 || !self.etcd_members().0.is_empty()
-                || self.running.nodes.iter().any(|member| self.needs_draining(member)))
+                || self.running.nodes.iter().any(|member| self.is_behind(member)))
     }
 
     fn describe(&self, rolling: &Rolling<'_, 'a>) -> String {

@@ -25,7 +25,13 @@ pub struct Facts {
     pub cpus: u32,
     pub memory_mib: u64,
     pub cgroup_version: u8,
+    /// With their IPv4 addresses.
     pub interfaces: Vec<Interface>,
+    /// With their IPv6 addresses, but for those that are temporary or local to a link.
+    pub ipv6_interfaces: Vec<Interface>,
+    /// The links whose IPv6 routes the kernel takes from routers' advertisements.
+    #[serde(skip)]
+    pub advertised_links: Vec<String>,
     /// The interface that has the inventory's address, if one does.
     pub interface: Option<Interface>,
     /// A resolver file that works inside pods: one with a server that is not on loopback.
@@ -93,11 +99,17 @@ pub struct Interface {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Route {
-    /// Absent for the default route.
-    pub to: Option<Cidr>,
+    pub to: Cidr,
     pub device: String,
     /// Whether Calico put it there.
     pub is_from_bird: bool,
+}
+
+impl Route {
+    /// A VPN's two halves of the internet are a default route in disguise.
+    pub fn is_default(&self) -> bool {
+        self.to.prefix_len() <= if self.to.is_ipv6() { 3 } else { 1 }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -107,14 +119,23 @@ pub struct Listener {
 }
 
 impl Facts {
-    pub async fn gather(connection: &Connection, host: &Host, depth: Depth) -> Result<Self> {
+    /// `is_ipv6` says which of its addresses a host's name stands for.
+    pub async fn gather(connection: &Connection, host: &Host, depth: Depth, is_ipv6: bool) -> Result<Self> {
         let script = Script::to("read the host's facts")
             .set("is_thorough", depth == Depth::Thorough || host.runs_etcd)
             .set("address", &host.address)
+            .set("family", if is_ipv6 { 6 } else { 4 })
             .set("is_node", host.serves_the_cluster())
             .set("containerd_root", host.containerd.root.as_ref().map_or("/var/lib/containerd", |root| root.as_str()))
             .set("record", record::FOLDER);
         Self::parse(&connection.ask(&script.code(template!("host/facts.sh"))).await?.ok()?)
+    }
+
+    /// Its address of the other family, on the link that has the inventory's.
+    pub fn second_address(&self) -> Option<IpAddr> {
+        let own = self.interface.as_ref()?;
+        let others = if own.address.is_ipv6() { &self.interfaces } else { &self.ipv6_interfaces };
+        others.iter().find(|link| link.name == own.name).map(|link| link.address)
     }
 
     /// Knows only the few programs that `programs` lists.
@@ -126,7 +147,8 @@ impl Facts {
         let text = |label| reply.get(label).unwrap_or_default();
         let word = |label, index| text(label).split_whitespace().nth(index).unwrap_or_default().to_owned();
         let all = |label| reply.frames().filter(move |frame| frame.label == label);
-        let interfaces = interfaces(&text("addresses"), &text("links"));
+        let (ipv6_interfaces, interfaces): (Vec<_>, Vec<_>) =
+            interfaces(&text("addresses"), &text("links")).into_iter().partition(|link| link.address.is_ipv6());
         let resolved: Vec<IpAddr> = text("resolved").split_whitespace().flat_map(str::parse).collect();
         Ok(Self {
             os: Os::parse(&text("os-release")),
@@ -137,8 +159,10 @@ impl Facts {
             cpus: word("cpus", 0).parse().unwrap_or(0),
             memory_mib: word("memory", 1).parse().unwrap_or(0) / 1024,
             cgroup_version: if reply.get("cgroup2").is_some() { 2 } else { 1 },
-            interface: interfaces.iter().find(|interface| resolved.contains(&interface.address)).cloned(),
+            interface: interfaces.iter().chain(&ipv6_interfaces).find(|link| resolved.contains(&link.address)).cloned(),
             interfaces,
+            ipv6_interfaces,
+            advertised_links: all("accepts-advertisements").map(|frame| frame.detail.clone()).collect(),
             resolver: all("resolver").find(|file| works_in_pods(&file.text())).map(|file| file.detail.clone()),
             has_network_manager: reply.get("network-manager").is_some(),
             programs: all("program").map(|frame| frame.detail.clone()).collect(),
@@ -154,7 +178,13 @@ impl Facts {
                 .map(|kib| kib / 1024),
             has_systemd: reply.get("systemd").is_some(),
             clock_ahead: word("clock", 0).parse().unwrap_or(0) - jiff::Timestamp::now().as_second(),
-            routes: text("routes").lines().filter_map(route).collect(),
+            routes: [
+                text("routes").replace("default ", "0.0.0.0/0 "),
+                text("ipv6-routes").replace("default ", "::/0 "),
+            ]
+            .iter()
+            .flat_map(|table| table.lines().filter_map(route))
+            .collect(),
             record: Record::parse(reply)?,
             ca: reply.get("ca").map(|pem| CaDigest::of(&pem)),
             api_server: word("api-server", 0).parse().ok(),
@@ -178,19 +208,23 @@ fn interfaces(addresses: &str, links: &str) -> Vec<Interface> {
         let link = links.lines().find(|link| link.split(':').next() == Some(index))?;
         Some(Interface {
             name: rest.split_whitespace().next()?.to_owned(),
-            address: word_after(line, "inet")?.split('/').next()?.parse().ok()?,
+            address: word_after(line, "inet").or(word_after(line, "inet6"))?.split('/').next()?.parse().ok()?,
             mtu: word_after(link, "mtu")?.parse().ok()?,
         })
     };
-    addresses.lines().filter_map(interface).filter(|interface| !interface.address.is_loopback()).collect()
+    let is_lasting =
+        |line: &&str| !line.contains(" inet6 ") || (line.contains(" scope global") && !line.contains(" temporary"));
+    addresses
+        .lines()
+        .filter(is_lasting)
+        .filter_map(interface)
+        .filter(|interface| !interface.address.is_loopback())
+        .collect()
 }
 
 fn route(line: &str) -> Option<Route> {
-    let to = match line.split_whitespace().next()? {
-        "default" => None,
-        range if range.contains('/') => Some(range.parse().ok()?),
-        address => Some(format!("{address}/32").parse().ok()?),
-    };
+    let word = line.split_whitespace().next()?;
+    let to = word.parse().or_else(|_| word.parse::<IpAddr>().map(Cidr::from)).ok()?;
     Some(Route {
         to,
         device: word_after(line, "dev")?.to_owned(),
@@ -239,10 +273,11 @@ mod tests {
     fn listeners_and_routes_are_read() {
         let line = r#"LISTEN 0 4096 [::]:6443 [::]:* users:(("nginx",pid=7,fd=3))"#;
         assert_eq!(listener(line), Some(Listener { port: 6443, program: "nginx".into() }));
-        assert_eq!(route("10.244.0.7 via 192.0.2.1 dev tun0").unwrap().to, "10.244.0.7/32".parse().ok());
-        assert_eq!(
-            route("default \\\tnexthop via 192.0.2.1 dev eth0 weight 1 \\\tnexthop via 192.0.2.2 dev eth1").unwrap().to,
-            None
+        assert_eq!(route("10.244.0.7 via 192.0.2.1 dev tun0").unwrap().to, "10.244.0.7/32".parse().unwrap());
+        assert!(
+            route("0.0.0.0/0 \\\tnexthop via 192.0.2.1 dev eth0 weight 1 \\\tnexthop via 192.0.2.2 dev eth1")
+                .unwrap()
+                .is_default()
         );
     }
 }

@@ -9,6 +9,7 @@
 //! | `settings`, `before-change/` | what kubeadm last gave this node, as JSON; during a change to that, what to go back to |
 //! | `files` | the paths of `control_plane_files` that we wrote |
 //! | `upgrading` | `apply` or `node`, while that `kubeadm upgrade` has yet to succeed |
+//! | `former-node` | the Node, as JSON, while `migrate` makes it anew |
 //! | `renewing` | present while the timer renews the certificates |
 //! | `drained` | present while `roll` lets a role reboot the node |
 //! | `etcd-was-empty` | present from when an external etcd was found empty until the init that followed has succeeded |
@@ -43,6 +44,7 @@ pub struct Record {
     /// Whether a change to the settings was neither finished nor taken back.
     pub is_unsettled: bool,
     pub is_upgrading: bool,
+    pub former_node: Option<String>,
     pub unfinished: Option<Operation>,
     pub unproved: bool,
     pub tickets: Vec<String>,
@@ -106,6 +108,7 @@ impl Record {
             settings: entry("settings"),
             is_unsettled: has("before-change"),
             is_upgrading: has("upgrading"),
+            former_node: entry("former-node"),
             unfinished: [Operation::Init, Operation::Join, Operation::Restore, Operation::Reset]
                 .into_iter()
                 .find(|known| Some(known.word()) == journal.as_deref()),

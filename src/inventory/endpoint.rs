@@ -87,6 +87,9 @@ impl Endpoint {
             _ if [0, Authority::USUAL_PORT].contains(&port) => Err(entry
                 .mistake(format!("the virtual IP cannot have the port {port}"))
                 .hint("the API servers have 6443 on the same hosts; leave `port` out for 6444")),
+            _ if network.pods.first.is_ipv6() => {
+                Err(entry.mistake("a virtual IP is IPv4, and these nodes' addresses are IPv6"))
+            }
             _ if router_id == Some(0) => Err(entry.mistake("a `router_id` is between 1 and 255")),
             _ => Ok(endpoint),
         }

@@ -4,6 +4,7 @@ mod endpoint;
 mod files;
 mod hosts;
 pub mod import;
+mod network;
 mod pattern;
 mod range;
 mod resolve;
@@ -22,12 +23,13 @@ use serde_json::{Map, Value};
 
 pub use endpoint::Endpoint;
 pub use files::Content;
+pub use network::{Location, Network, NetworkOptions, Plugin, ProxyMode};
 pub use pattern::Pattern;
 pub use roles::{Phase, RoleUse, Variable};
 
 use crate::model::{
-    AbsolutePath, Address, CheckName, Cidr, GroupName, ImageRepository, LabelKey, LabelValue, Name, RoleName,
-    SecretSource, SshWord, Taint, Url, Version, VersionPrefix, WantedVersion,
+    AbsolutePath, Address, CheckName, GroupName, ImageRepository, LabelKey, LabelValue, Name, RoleName, SecretSource,
+    SshWord, Taint, Url, Version, VersionPrefix, WantedVersion,
 };
 use crate::report::{Problem, Result};
 use yaml::{At, Document, Mistake};
@@ -98,6 +100,7 @@ pub struct Cluster {
     pub name: Name,
     pub kubernetes: WantedVersion,
     pub network: Network,
+    pub network_options: NetworkOptions,
     pub endpoint: Endpoint,
     pub etcd: EtcdPlace,
     pub schedule_on_control_planes: bool,
@@ -128,26 +131,6 @@ pub enum KubeadmKind {
     KubeProxyConfiguration,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Network {
-    pub plugin: Plugin,
-    pub pods: Cidr,
-    pub services: Cidr,
-}
-
-impl Network {
-    /// Each node gets a /24 of the pod range.
-    pub const NODE_PREFIX: u8 = 24;
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Plugin {
-    #[default]
-    Builtin,
-    None,
-}
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SourceSettings {
@@ -158,6 +141,7 @@ pub struct SourceSettings {
     pub helm: Option<Url>,
     pub vault: Option<Url>,
     pub github: Option<Url>,
+    pub github_files: Option<Url>,
     pub versions: ReleaseVersions,
 }
 

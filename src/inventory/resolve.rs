@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use super::schema::{File, NetworkEntry};
+use super::schema::File;
 use super::yaml::{At, Document, Mistake};
-use super::{Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Network, Settings, files, hosts};
-use crate::model::Cidr;
+use super::{Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Settings, files, hosts, network};
 
 /// kubeadm settings that we derive from another key, which must stay their one source.
 const DERIVED: [(KubeadmKind, &str, &str); 10] = [
@@ -36,7 +35,7 @@ pub fn inventory(file: File, document: &Document, path: &Path) -> Result<Invento
     let folder = file.folder.as_ref().map_or(beside.to_owned(), |folder| beside.join(folder));
     let hosts = hosts::resolve(&file, &folder)?;
     let only_hosts = !file.hosts.is_empty() && !hosts.iter().any(Host::serves_the_cluster) && file.kubernetes.is_none();
-    let cluster = if only_hosts { None } else { Some(cluster(&file, &hosts)?) };
+    let cluster = if only_hosts { None } else { Some(cluster(&file, &hosts, &folder)?) };
     Ok(Inventory {
         path: path.to_owned(),
         folder,
@@ -50,7 +49,7 @@ pub fn inventory(file: File, document: &Document, path: &Path) -> Result<Invento
     })
 }
 
-fn cluster(file: &File, hosts: &[Host]) -> Result<Cluster, Mistake> {
+fn cluster(file: &File, hosts: &[Host], folder: &Path) -> Result<Cluster, Mistake> {
     let missing = |key: &str, example: &str| {
         Mistake::at(1, format!("a cluster needs `{key}`")).hint(format!("add a line such as `{key}: {example}`"))
     };
@@ -62,12 +61,13 @@ fn cluster(file: &File, hosts: &[Host]) -> Result<Cluster, Mistake> {
     for (kind, settings) in &file.kubeadm {
         check_kubeadm(*kind, settings)?;
     }
-    let network = network(&file.network, hosts)?;
+    let network = network::resolve(&file.network, hosts)?;
     Ok(Cluster {
         name,
         kubernetes,
         endpoint: Endpoint::new(&file.endpoint, hosts, &network)?,
         network,
+        network_options: network::options(&file.network, folder)?,
         etcd: etcd_place(file)?,
         renew_certificates: file.renew_certificates.unwrap_or(true),
         control_plane_files: files::resolve(&file.control_plane_files)?,
@@ -102,35 +102,4 @@ fn check_kubeadm(kind: KubeadmKind, settings: &At<Settings>) -> Result<(), Mista
         }
     }
     Ok(())
-}
-
-fn network(entry: &NetworkEntry, hosts: &[Host]) -> Result<Network, Mistake> {
-    let or_default = |range: &Option<At<Cidr>>, default: &str| {
-        range.clone().unwrap_or(At { line: 1, value: default.parse().expect("the defaults are ranges") })
-    };
-    let (pods, services) = (or_default(&entry.pods, "10.244.0.0/16"), or_default(&entry.services, "10.96.0.0/12"));
-    if pods.overlaps(*services) {
-        let message = format!("the pod range {} overlaps the service range {}", *pods, *services);
-        return Err(
-            Mistake::at(pods.line.max(services.line), message).hint("change `network.pods` or `network.services`")
-        );
-    }
-    if !(12..=28).contains(&services.prefix_len()) {
-        return Err(services.mistake("the service range must be between a /12 and a /28"));
-    }
-    if pods.prefix_len() < Network::NODE_PREFIX - 16 {
-        return Err(pods.mistake("the pod range can be a /8 at most"));
-    }
-    let nodes: Vec<_> = hosts.iter().filter(|host| host.is_node()).collect();
-    if pods.subnets(Network::NODE_PREFIX).nth(nodes.len() - 1).is_none() {
-        let message = format!("the pod range {} is too small: each of {} nodes takes a /24", *pods, nodes.len());
-        return Err(pods.mistake(message).hint("widen `network.pods`"));
-    }
-    for (key, range) in [("pods", &pods), ("services", &services)] {
-        if let Some(host) = nodes.iter().find(|host| host.address.ip().is_some_and(|ip| range.contains(ip))) {
-            let message = format!("{}'s address {} lies in the range for {key}, {}", host.name, host.address, **range);
-            return Err(range.mistake(message).hint(format!("set `network.{key}` to a range that nothing else uses")));
-        }
-    }
-    Ok(Network { plugin: entry.plugin, pods: *pods, services: *services })
 }

@@ -8,9 +8,9 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::yaml::{At, List, Loose, OrText};
-use super::{Access, Containerd, Content, KubeadmKind, LabOs, Plugin, RoleUse, Settings, SourceSettings, endpoint};
+use super::{Access, Containerd, Content, KubeadmKind, LabOs, RoleUse, Settings, SourceSettings, endpoint, network};
 use crate::model::{
-    AbsolutePath, CheckName, Cidr, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, Taint, WantedVersion,
+    AbsolutePath, CheckName, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, Taint, WantedVersion,
 };
 
 /// Names, perhaps with a range, each with an address or a full entry.
@@ -26,7 +26,7 @@ pub struct File {
     pub workers: Section,
     pub hosts: Section,
     pub groups: IndexMap<At<String>, Entry>,
-    pub network: NetworkEntry,
+    pub network: At<network::Entry>,
     pub schedule_on_control_planes: Option<bool>,
     pub kubelet: At<Settings>,
     pub containerd: Containerd,
@@ -45,14 +45,6 @@ pub struct File {
 }
 
 pub type Variables = IndexMap<At<String>, Loose>;
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct NetworkEntry {
-    pub plugin: Plugin,
-    pub pods: Option<At<Cidr>>,
-    pub services: Option<At<Cidr>>,
-}
 
 /// The settings of a host or a group.
 #[derive(Clone, Default, Deserialize)]

@@ -59,6 +59,20 @@ fn etcd_hosts_may_be_listed_elsewhere_too() {
 }
 
 #[test]
+fn ranges_that_are_left_out_get_the_families_of_the_rest() {
+    let ranges = |text: &str| {
+        let network = parse(text).unwrap().cluster.unwrap().network;
+        format!("{} {} {}", network.pods, network.services, network.shares().nth(1).unwrap())
+    };
+    let dual = format!("{BASE}network: {{pods: [10.5.0.0/16, 'FD00:1:0::/56']}}");
+    assert_eq!(ranges(&dual), "10.5.0.0/16,fd00:1::/56 10.96.0.0/12,fd00:10:96::/112 10.5.1.0/24,fd00:1:0:1::/64");
+    assert_eq!(
+        ranges(&BASE.replace("192.0.2.11", "2001:db8::11")),
+        "fd00:10:244::/56 fd00:10:96::/112 fd00:10:244:1::/64"
+    );
+}
+
+#[test]
 fn an_endpoint_reads_as_people_write_it() {
     for (written, meant) in [
         ("{}", "127.0.0.1:6444"),
@@ -114,6 +128,10 @@ fn every_mistake_has_a_file_a_line_and_a_cause() {
         "network: {pods: 192.0.0.0/16}",
         "network: {pods: 10.244.0.1/16}",
         "kubeadm:\n  ClusterConfiguration: {networking: {podSubnet: 10.0.0.0/16}}",
+        "network: {pods: [10.244.0.0/16, 10.245.0.0/16]}",
+        "network: {pods: ['fd00:1::/56', 10.244.0.0/16]}",
+        "network: {pods: [10.244.0.0/16, 'fd00:1::/56'], services: 10.96.0.0/12}",
+        "network: {services: [10.96.0.0/12, 'fd00:2::/64']}",
         "endpoint: {vip: 192.0.2.11}",
         "endpoint: {vip: 192.0.2.10, port: 6443}",
         "endpoint: {vip: 192.0.2.10, address: lb.example.com}",

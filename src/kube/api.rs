@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::{Node, Shared, WantedNode, scripts};
+use super::{Installed, Node, Shared, WantedNode, scripts};
 use crate::report::{Problem, Result};
 use crate::ssh::{Connection, Reply, Script, template};
 
@@ -25,6 +25,7 @@ pub struct Api<'a> {
 pub struct Snapshot {
     pub nodes: Vec<Node>,
     pub shared: Option<Shared>,
+    pub plugin: Option<Installed>,
 }
 
 impl Snapshot {
@@ -33,6 +34,7 @@ impl Snapshot {
         Ok(Self {
             nodes: nodes.into_iter().map(Node).collect(),
             shared: config_maps.first().map(Shared::parse).transpose()?,
+            plugin: config_maps.first().and_then(|ours| serde_json::from_str(ours["data"]["plugin"].as_str()?).ok()),
         })
     }
 
@@ -77,7 +79,45 @@ impl<'a> Api<'a> {
         self.apply("publish the list of nodes", shared.objects()).await
     }
 
-    /// Creates or updates objects. Those with a namespace are in `kube-system`.
+    pub async fn note_plugin(&self, installed: &Installed) -> Result<()> {
+        let patch = json!({"data": {"plugin": json!(installed).to_string()}}).to_string();
+        self.kubectl(
+            "note the pod network's release",
+            &["patch", "configmap", "kubewright", "--type", "merge", "-p", &patch],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Every object of a kind.
+    pub async fn all(&self, resource: &str) -> Result<Vec<Value>> {
+        items(
+            &self
+                .kubectl(&format!("list the {resource}"), &["get", resource, "--all-namespaces", "-o", "json"])
+                .await?,
+        )
+    }
+
+    /// Until each of its pods is the new one, and ready.
+    pub async fn await_daemon_set(&self, namespace: &str, name: &str) -> Result<()> {
+        let arguments = [
+            "rollout",
+            "status",
+            "daemonset",
+            name,
+            "--namespace",
+            namespace,
+            "--request-timeout",
+            "0",
+            "--timeout",
+            "1800s",
+        ];
+        self.run(&self.script(&format!("restart the pods of {name}")).within(scripts::LONG).call("kube", arguments))
+            .await
+            .map(drop)
+    }
+
+    /// Creates or updates objects, each in the namespace that it names.
     pub async fn apply(&self, purpose: &str, objects: Vec<Value>) -> Result<()> {
         self.run(&self.script(purpose).call("kube_apply", [list(objects)])).await.map(drop)
     }

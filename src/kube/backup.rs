@@ -1,13 +1,4 @@
-//! A backup: one tar file. Format 1:
-//!
-//! | Entry | Holds |
-//! | --- | --- |
-//! | `format` | `1` |
-//! | `about.json` | the cluster's name and version, when it was taken, the Nodes, and our ConfigMap |
-//! | `inventory.yaml`, `kube-apiserver.yaml` | the inventory, and the API server's manifest, as they were |
-//! | `files/PATH` | the CAs, `control_plane_files`, and every other file that a flag names but a host's own certificates |
-//! | `etcd.db` | etcd's snapshot |
-//! | `SHA256SUMS` | the digest of each of those |
+//! A backup: one tar file, whose format docs/maintenance.md describes.
 
 use std::collections::BTreeMap;
 use std::fs::File;

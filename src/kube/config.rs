@@ -12,7 +12,7 @@ use super::settings::{NodeSettings, Part};
 use super::{API_PORT, ETCD_PORTS};
 use crate::host::etcd;
 use crate::inventory::KubeadmKind::{self, *};
-use crate::inventory::{Cluster, EtcdPlace, Settings};
+use crate::inventory::{Cluster, EtcdPlace, ProxyMode, Settings};
 use crate::model::{self, Address, CheckName, Name, Taint, Version};
 use crate::report::{Problem, Result};
 use crate::sources::Sources;
@@ -35,6 +35,8 @@ pub struct ClusterConfig<'a> {
     pub certificate_names: BTreeSet<String>,
     /// Those of an external etcd that we run.
     pub etcd_hosts: Vec<Address>,
+    /// Not while Nodes lie in two ranges: the controller manager would crash at the first outside its own.
+    pub allocates_ranges: bool,
     /// Whether any node runs on cgroup v1 under a waiver.
     pub allows_cgroup_v1: bool,
 }
@@ -43,6 +45,7 @@ pub struct ClusterConfig<'a> {
 pub struct NodeConfig {
     pub name: Name,
     pub address: IpAddr,
+    pub second_address: Option<IpAddr>,
     pub is_control_plane: bool,
     /// Those of the cluster's `certificate_names` that lead to this node.
     pub certificate_names: BTreeSet<String>,
@@ -105,6 +108,7 @@ impl ClusterConfig<'_> {
         let is_disabled =
             self.users(ClusterConfiguration)[if addon == "coredns" { "dns" } else { "proxy" }]["disabled"] == true;
         is_disabled
+            || (addon == "kube-proxy" && self.has_no_proxy())
             || skipped
                 .as_array()
                 .into_iter()
@@ -122,6 +126,7 @@ impl ClusterConfig<'_> {
         let fixed = [
             ("endpoint", self.cluster.endpoint.authority().to_string()),
             ("etcd", etcd.to_owned()),
+            ("network.proxy", if self.has_no_proxy() { "no kube-proxy" } else { "kube-proxy" }.to_owned()),
             ("ClusterConfiguration.networking.dnsDomain", self.users_text("/networking/dnsDomain", "cluster.local")),
             ("ClusterConfiguration.etcd.local.dataDir", self.etcd_folder()),
             ("ClusterConfiguration.apiServer.extraArgs.etcd-prefix", self.etcd_prefix()),
@@ -160,6 +165,10 @@ impl ClusterConfig<'_> {
     fn documents(&self, node: &NodeConfig, own: &Value, kubelet: Value) -> Result<String> {
         let mut init = json!({"localAPIEndpoint": node.api_endpoint()});
         model::merge(&mut init, own);
+        if self.has_no_proxy() {
+            let skipped = init["skipPhases"].as_array().into_iter().flatten().cloned();
+            init["skipPhases"] = skipped.chain([json!("addon/kube-proxy")]).collect();
+        }
         let mut cluster = json!({"kubernetesVersion": format!("v{}", self.version)});
         model::merge(&mut cluster, &self.control_plane(&self.certificate_names));
         if let Some(timeout) = self.timeout().filter(|_| self.version.minor() < FIRST_WITH_V1BETA4) {
@@ -213,6 +222,13 @@ impl ClusterConfig<'_> {
         }
         let mut document = self.lay(ClusterConfiguration, ours);
         dialect::take(&mut document, OLD_TIMEOUT);
+        if !self.allocates_ranges {
+            document["controllerManager"]["extraArgs"]["allocate-node-cidrs"] = json!(["false"]);
+        }
+        // Otherwise `kubeadm upgrade` would not know that it is meant to be missing.
+        if self.has_no_proxy() && self.version.minor() >= FIRST_WITH_V1BETA4 {
+            document["proxy"]["disabled"] = json!(true);
+        }
         ["apiServer", "controllerManager", "scheduler"]
             .into_iter()
             .for_each(|component| self.mount_files(&mut document, component));
@@ -250,7 +266,12 @@ impl ClusterConfig<'_> {
     }
 
     fn proxy(&self) -> Value {
-        self.lay(KubeProxyConfiguration, json!({}))
+        let mode = self.cluster.network_options.proxy.filter(|_| !self.has_no_proxy());
+        self.lay(KubeProxyConfiguration, mode.map_or(json!({}), |mode| json!({"mode": mode})))
+    }
+
+    fn has_no_proxy(&self) -> bool {
+        self.cluster.network_options.proxy == Some(ProxyMode::None)
     }
 
     fn users(&self, kind: KubeadmKind) -> Value {
@@ -280,11 +301,12 @@ impl ClusterConfig<'_> {
 impl NodeConfig {
     /// What init and join have in common.
     fn document(&self) -> Value {
+        let addresses: Vec<_> = [self.address].iter().chain(&self.second_address).map(IpAddr::to_string).collect();
         let mut document = json!({"nodeRegistration": {
             "name": self.name,
             "criSocket": "unix:///run/containerd/containerd.sock",
             "taints": self.taints.iter().map(taint_object).collect::<Vec<_>>(),
-            "kubeletExtraArgs": {"node-ip": self.address, "resolv-conf": self.resolver},
+            "kubeletExtraArgs": {"node-ip": addresses.join(","), "resolv-conf": self.resolver},
             "ignorePreflightErrors": self.ignored_checks(),
         }});
         if !self.kubelet.is_empty() {
@@ -335,11 +357,13 @@ mod tests {
             sources: Sources::new(&inventory.sources),
             certificate_names: ["192.0.2.11".to_owned()].into(),
             etcd_hosts: vec!["192.0.2.31".parse().unwrap()],
+            allocates_ranges: true,
             allows_cgroup_v1: false,
         };
         let node = NodeConfig {
             name: "cp1".parse().unwrap(),
             address: [192, 0, 2, 11].into(),
+            second_address: None,
             is_control_plane: true,
             certificate_names: BTreeSet::new(),
             resolver: "/run/systemd/resolve/resolv.conf".into(),

@@ -11,6 +11,7 @@ mod etcd;
 pub mod etcd_host;
 pub mod kubeadm;
 mod kubeconfig;
+pub mod migration;
 mod node;
 pub mod restore;
 mod scripts;
@@ -26,7 +27,7 @@ pub use drain::{Budget, Pod};
 pub use etcd::{Etcd, Roster};
 pub use kubeconfig::Kubeconfig;
 pub use node::{Node, NodeEdit, WantedNode};
-pub use shared::{Foundations, Peer, Shared};
+pub use shared::{Foundations, Installed, Peer, Shared};
 pub use shared_file::SharedFile;
 pub use ticket::{ControlPlaneTicket, JoinTicket};
 

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde_json::{Map, Value, json};
 
 use super::Peer;
-use crate::model::{Cidr, LabelKey, LabelValue, Taint, Version};
+use crate::model::{LabelKey, LabelValue, Ranges, Taint, Version};
 
 pub(super) const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
@@ -97,18 +97,27 @@ impl Node {
     }
 
     pub fn address(&self) -> Option<IpAddr> {
-        let internal = items(&self.0["status"]["addresses"]).filter(|entry| entry["type"] == "InternalIP");
-        let reported = internal.filter_map(|entry| entry["address"].as_str());
-        reported.chain([self.annotation(OUR_ADDRESS)]).find_map(|address| address.parse().ok())
+        self.addresses().next()
     }
 
-    pub fn pod_range(&self) -> Option<Cidr> {
-        self.0["spec"]["podCIDR"].as_str()?.parse().ok()
+    /// The kubelet reports its first family's first.
+    fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let internal = items(&self.0["status"]["addresses"]).filter(|entry| entry["type"] == "InternalIP");
+        internal
+            .filter_map(|entry| entry["address"].as_str())
+            .chain([self.annotation(OUR_ADDRESS)])
+            .flat_map(str::parse)
+    }
+
+    pub fn pod_range(&self) -> Option<Ranges> {
+        crate::report::names(items(&self.0["spec"]["podCIDRs"]).filter_map(Value::as_str)).parse().ok()
     }
 
     pub fn peer(&self) -> Option<Peer> {
-        let (name, is_control_plane) = (self.name().parse().ok()?, self.is_control_plane());
-        Some(Peer { name, address: self.address()?, pod_range: self.pod_range()?, is_control_plane })
+        let (name, address, pod_range) = (self.name().parse().ok()?, self.address()?, self.pod_range()?);
+        let second_address =
+            self.addresses().find(|other| pod_range.second.is_some() && other.is_ipv6() != address.is_ipv6());
+        Some(Peer { name, address, second_address, pod_range, is_control_plane: self.is_control_plane() })
     }
 
     fn readiness(&self) -> Option<&Value> {
@@ -156,7 +165,7 @@ impl WantedNode {
 
     /// The labels and taints, as the changes that they are to a new node.
     pub fn described(&self) -> Vec<String> {
-        self.edit(&Node(json!({"spec": {"podCIDR": self.peer.pod_range}})))
+        self.edit(&Node(json!({"spec": {"podCIDRs": [self.peer.pod_range]}})))
             .changes
             .into_iter()
             .filter(|change| change != NOTE)
@@ -203,8 +212,8 @@ impl WantedNode {
             }
         }
         if node.pod_range().is_none() {
-            patch["spec"]["podCIDR"] = json!(self.peer.pod_range);
-            patch["spec"]["podCIDRs"] = json!([self.peer.pod_range]);
+            patch["spec"]["podCIDR"] = json!(self.peer.pod_range.first);
+            patch["spec"]["podCIDRs"] = json!(self.peer.pod_range.iter().collect::<Vec<_>>());
             changes.push(format!("give it the pod range {}", self.peer.pod_range));
         }
         if changes.is_empty() && !is_noted {
@@ -261,6 +270,7 @@ mod tests {
         let peer = Peer {
             name: "w1".parse().unwrap(),
             address: [192, 0, 2, 21].into(),
+            second_address: None,
             pod_range: "10.244.1.0/24".parse().unwrap(),
             is_control_plane: false,
         };

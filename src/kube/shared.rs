@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::settings::Part;
 use crate::inventory::Network;
-use crate::model::{Cidr, Name};
+use crate::model::{Name, Ranges, Version};
 use crate::report::{Problem, Result};
 
 const FORMAT: &str = "1";
@@ -28,10 +28,20 @@ pub struct Shared {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Foundations {
     pub network: Network,
+    /// The pod range that `migrate` has begun to take the cluster out of.
+    pub leaving: Option<Ranges>,
     /// The smallest MTU between nodes.
     pub link_mtu: u32,
     /// From `ClusterConfig::fixed`.
     pub fixed: BTreeMap<String, String>,
+}
+
+/// The pod network's manifest that was last applied. It has a key of its own, which `Shared` leaves alone.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Installed {
+    pub release: Version,
+    /// Of all that went into it.
+    pub digest: String,
 }
 
 /// What every node must know about every other.
@@ -39,23 +49,29 @@ pub struct Foundations {
 pub struct Peer {
     pub name: Name,
     pub address: IpAddr,
-    pub pod_range: Cidr,
+    /// Its address of the other family, in a cluster that has both.
+    pub second_address: Option<IpAddr>,
+    pub pod_range: Ranges,
     pub is_control_plane: bool,
 }
 
 impl fmt::Display for Peer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let kind = if self.is_control_plane { "control-plane" } else { "worker" };
-        write!(f, "{} {} {} {kind}", self.name, self.address, self.pod_range)
+        write!(f, "{} {} {} {kind}", self.name, self.address, self.pod_range)?;
+        self.second_address.iter().try_for_each(|address| write!(f, " {address}"))
     }
 }
 
 impl Peer {
     pub fn parse(line: &str) -> Option<Self> {
-        let [name, address, pod_range, kind] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let [name, address, pod_range, kind, ref rest @ ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         Some(Self {
             name: name.parse().ok()?,
             address: address.parse().ok()?,
+            second_address: rest.first().and_then(|address| address.parse().ok()),
             pod_range: pod_range.parse().ok()?,
             is_control_plane: kind == "control-plane",
         })

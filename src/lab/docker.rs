@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use super::Mode;
-use super::inventory::BALANCER_NAME;
+use super::inventory::{BALANCER_NAME, ipv6_address};
 use super::network::LabNetwork;
 use super::parts::Parts;
 use super::tool::docker;
@@ -85,6 +85,7 @@ pub struct HostSpec<'a> {
     /// containerd's root, if it is not the usual one.
     pub store: Option<&'a AbsolutePath>,
     pub address: Ipv4Addr,
+    pub has_ipv6: bool,
     pub network: &'a LabNetwork,
     pub parts: &'a Parts<'a>,
     pub authorized_key: &'a str,
@@ -92,12 +93,13 @@ pub struct HostSpec<'a> {
 
 /// Returns the host's public key, once it has booted.
 pub async fn start_host(spec: &HostSpec<'_>, running: &[Container]) -> Result<String> {
-    let HostSpec { lab, name, os, store, address, network, parts, authorized_key } = *spec;
+    let HostSpec { lab, name, os, store, address, has_ipv6, network, parts, authorized_key } = *spec;
     let mut options: Vec<String> = HOST_OPTIONS.map(String::from).into();
     options.push(format!("--hostname={}", name.trim_start_matches('_')));
     options.push(format!("--add-host={BALANCER_NAME}:{}", network.endpoint()));
     options.push(format!("--security-opt=seccomp={}", parts.seccomp_profile().display()));
     options.push(format!("--env=AUTHORIZED_KEY={authorized_key}"));
+    options.extend(has_ipv6.then(|| format!("--env=IPV6_ADDRESS={}", ipv6_address(address))));
     // Image layers cannot be stacked on a container's own root.
     options.extend(store.iter().map(|root| format!("--volume={root}")));
     match parts.mode {

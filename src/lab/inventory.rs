@@ -1,12 +1,12 @@
 //! The inventory of a lab: the original's cluster, with no way to reach the original's hosts.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
 
-use crate::inventory::{Cluster, Content, Endpoint, EtcdPlace, Host, Inventory, RoleUse, yaml};
+use crate::inventory::{Cluster, Content, Endpoint, EtcdPlace, Host, Inventory, Location, RoleUse, yaml};
 use crate::model::{AbsolutePath, Name, merge};
 use crate::report::{Problem, Result};
 
@@ -43,7 +43,7 @@ pub fn render(original: &Inventory, name: &Name, places: &Places, keys: &Path, w
             &mut file,
             &json!({
                 "kubernetes": cluster.kubernetes,
-                "network": cluster.network,
+                "network": network(cluster)?,
                 "schedule_on_control_planes": cluster.schedule_on_control_planes,
                 "kubeadm": cluster.kubeadm,
             }),
@@ -95,6 +95,12 @@ pub fn render(original: &Inventory, name: &Name, places: &Places, keys: &Path, w
     };
     for (host, address) in original.hosts.iter().zip(&places.hosts) {
         file[host.kind.section()][host.name.as_str()] = entry(host, *address, with_roles);
+        if original.cluster.as_ref().is_some_and(|cluster| cluster.network.pods.first.is_ipv6()) {
+            merge(
+                &mut file[host.kind.section()][host.name.as_str()],
+                &json!({"address": ipv6_address(*address), "ssh": {"host": address}}),
+            );
+        }
         if host.runs_etcd {
             file[Host::ETCD][host.name.as_str()] = Value::Null;
         }
@@ -110,6 +116,23 @@ pub fn render(original: &Inventory, name: &Name, places: &Places, keys: &Path, w
         merge(&mut file, &without_blanks(json!({"folder": folder, "roles": roles, "replace": original.replace})));
     }
     Ok(format!("{HEADER}{}", yaml::write(&file)?))
+}
+
+fn network(cluster: &Cluster) -> Result<Value> {
+    let mut network = json!(cluster.network);
+    merge(&mut network, &json!(cluster.network_options));
+    if let Some(Location::File(path)) = &cluster.network_options.manifest {
+        network["manifest"] = json!(std::path::absolute(path).context("cannot find the current folder")?);
+    }
+    // A lab's hosts have one interface.
+    network["interface"] = Value::Null;
+    Ok(without_blanks(network))
+}
+
+/// A host's IPv6 address, in a lab whose cluster has that family. No two labs have the same.
+pub fn ipv6_address(address: Ipv4Addr) -> Ipv6Addr {
+    let [a, b, c, d] = address.octets().map(u16::from);
+    Ipv6Addr::new(0xfd6b, a, b, c, 0, 0, 0, d)
 }
 
 fn endpoint(original: &Endpoint, address: Ipv4Addr) -> Value {

@@ -90,6 +90,7 @@ impl<'a> Lab<'a> {
             name: docker::BALANCER,
             os: LabOs::Ubuntu,
             store: None,
+            has_ipv6: self.original.cluster.as_ref().is_some_and(|cluster| cluster.network.pods.ipv6().is_some()),
             address: network.endpoint(),
             network: &network,
             parts: &parts,

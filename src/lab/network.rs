@@ -30,7 +30,12 @@ impl LabNetwork {
     /// Takes the first range that neither this machine nor the cluster uses.
     pub async fn create(lab: &Name, parts: &str, mode: Mode, inventory: &Inventory) -> Result<Self> {
         let mut in_use = machine_routes();
-        in_use.extend(inventory.cluster.iter().flat_map(|cluster| [cluster.network.pods, cluster.network.services]));
+        in_use.extend(
+            inventory
+                .cluster
+                .iter()
+                .flat_map(|cluster| cluster.network.pods.iter().chain(cluster.network.services.iter())),
+        );
         let pools = ["172.30.0.0/16", "10.213.0.0/16", "192.168.208.0/20"].into_iter().flat_map(str::parse::<Cidr>);
         let is_free = |range: &Cidr| {
             !in_use.iter().any(|used| used.overlaps(*range))

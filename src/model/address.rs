@@ -2,16 +2,13 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use ipnet::IpNet;
-
 use super::name::is_dns_name;
 
 checked_text!(
-    /// Where other nodes reach a host: an IPv4 address or a DNS name.
+    /// Where other nodes reach a host: an IP address or a DNS name.
     Address,
     |text| match text.parse::<IpAddr>() {
-        Ok(IpAddr::V4(_)) => Ok(text.to_owned()),
-        Ok(IpAddr::V6(_)) => Err(format!("`{text}` is an IPv6 address, and clusters are IPv4 only")),
+        Ok(address) => Ok(address.to_string()),
         Err(_) if text.contains([':', '@']) => {
             Err(format!("`{text}` is more than an address: the user and the port are SSH settings of their own"))
         }
@@ -128,70 +125,16 @@ impl ImageRepository {
     }
 }
 
-/// An IPv4 range, written with its first address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Cidr(IpNet);
-
-impl Cidr {
-    pub fn prefix_len(self) -> u8 {
-        self.0.prefix_len()
-    }
-
-    pub fn first(self) -> IpAddr {
-        self.0.network()
-    }
-
-    pub fn contains(self, address: IpAddr) -> bool {
-        self.0.contains(&address)
-    }
-
-    pub fn overlaps(self, other: Self) -> bool {
-        self.contains(other.0.network()) || other.contains(self.0.network())
-    }
-
-    pub fn subnets(self, prefix_len: u8) -> impl Iterator<Item = Self> {
-        self.0.subnets(prefix_len).into_iter().flatten().map(Self)
-    }
-}
-
-impl FromStr for Cidr {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.parse::<IpNet>() {
-            Ok(range) if range == range.trunc() => Ok(Self(range)),
-            Ok(range) => Err(format!("`{text}` does not start where its range does: write {}", range.trunc())),
-            Err(_) => Err(format!("`{text}` is not an IPv4 range, such as 10.244.0.0/16")),
-        }
-    }
-}
-
-impl fmt::Display for Cidr {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-serde_as_text!(Cidr);
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_mistyped_ip_address_is_not_taken_for_a_name() {
-        for bad in ["192.0.2.256", "192.0.2", "192.0.2.010", "192.0.2.1:22", "ops@node", "2001:db8::1"] {
+        for bad in ["192.0.2.256", "192.0.2", "192.0.2.010", "192.0.2.1:22", "ops@node", "2001:db8:::1"] {
             assert!(bad.parse::<Address>().is_err(), "{bad}");
         }
         assert_eq!("Node1.Example.com".parse::<Address>().unwrap().as_str(), "node1.example.com");
-    }
-
-    #[test]
-    fn ranges_overlap_when_either_holds_the_other() {
-        let range = |text: &str| text.parse::<Cidr>().unwrap();
-        assert!(range("10.0.0.0/8").overlaps(range("10.244.0.0/16")));
-        assert!(range("10.244.0.0/16").overlaps(range("10.0.0.0/8")));
-        assert!(!range("10.244.0.0/16").overlaps(range("10.245.0.0/16")));
     }
 
     #[test]

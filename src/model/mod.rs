@@ -54,13 +54,15 @@ mod check_name;
 pub mod folders;
 mod label;
 mod name;
+mod range;
 mod secret;
 mod version;
 
-pub use address::{Address, Authority, Cidr, ImageRepository, Url};
+pub use address::{Address, Authority, ImageRepository, Url};
 pub use check_name::CheckName;
 pub use label::{Effect, LabelKey, LabelValue, Taint};
 pub use name::{AbsolutePath, GroupName, Name, RoleName, SshWord};
+pub use range::{Cidr, Ranges};
 pub use secret::{Secret, SecretSource, Secrets, random_word};
 pub use version::{Minor, Version, VersionPrefix, WantedVersion};
 
@@ -75,6 +77,15 @@ pub fn merge(base: &mut serde_json::Value, over: &serde_json::Value) {
         (base, over) => *base = over.clone(),
     }
 }
+
+checked_text!(
+    /// A SHA-256 digest, in hex.
+    Checksum,
+    |text| match text.trim_start_matches("sha256:") {
+        bare if bare.len() == 64 && bare.chars().all(|digit| digit.is_ascii_hexdigit()) => Ok(bare.to_lowercase()),
+        _ => Err(format!("`{text}` is not a SHA-256 digest: 64 hex digits")),
+    }
+);
 
 /// The SHA-256 of `data`, in hex.
 pub fn digest(data: impl AsRef<[u8]>) -> String {

@@ -1,5 +1,14 @@
 //! No pod network: the user installs one, and opens its ports.
 
-use super::PodNetwork;
+use super::{Backend, PodNetwork};
 
-pub static NETWORK: PodNetwork = PodNetwork { role: None, vxlan_port: None, overhead: 0, mark: None };
+pub static NETWORK: PodNetwork = PodNetwork {
+    config: None,
+    backends: &[Backend { name: "none", overhead: 0, vxlan_port: None, openings: &[], carries_ipv6: true }],
+    links: &[],
+    chains: "",
+    leases: &[],
+    files: &[],
+    upstream: None,
+    migration: None,
+};

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use ureq::Agent;
@@ -21,8 +21,17 @@ pub struct Download {
     /// Tells it from every other, whatever the mirror.
     pub name: String,
     pub url: String,
+    pub voucher: Voucher,
+}
+
+/// What says that a download is the right one.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Voucher {
     /// The URL of its SHA-256 digest, or of a list of them.
-    pub digests: String,
+    List(String),
+    Digest(String),
+    /// Its project publishes no digest, so only HTTPS will do.
+    Tls,
 }
 
 /// Checked bytes on this machine: a file, or a part of one.
@@ -40,6 +49,12 @@ pub struct Depot {
 }
 
 impl Stock {
+    pub fn open(&self) -> io::Result<impl Read + use<>> {
+        let mut file = File::open(&self.path)?;
+        file.seek(io::SeekFrom::Start(self.offset))?;
+        Ok(file.take(self.size))
+    }
+
     /// Reads `content`, which lies at `offset` in `path`, to its end.
     pub fn measure(path: &Path, offset: u64, mut content: impl Read) -> io::Result<Self> {
         let (mut hasher, mut buffer, mut size) = (Sha256::new(), vec![0; 256 << 10], 0);
@@ -71,26 +86,37 @@ impl Depot {
 }
 
 fn fetch(download: &Download, cache: &Path) -> anyhow::Result<Stock> {
-    let path = cache.join(digest(&download.url));
+    let path = cache.join(digest(format!("{} {:?}", download.url, download.voucher)));
     let receipt = path.with_extension("sha256");
-    let cached = File::open(&path).and_then(|file| Stock::measure(&path, 0, file));
-    if let Some(stock) = cached.ok().filter(|stock| fs::read_to_string(&receipt).is_ok_and(|kept| kept == stock.digest))
+    let cached = File::open(&path).and_then(|file| Stock::measure(&path, 0, file)).ok();
+    // A URL that nothing vouches for may bring something else each time, unless it names a release.
+    let may_keep = download.voucher != Voucher::Tls || download.name != download.url;
+    if let Some(stock) =
+        cached.filter(|stock| may_keep && fs::read_to_string(&receipt).is_ok_and(|kept| kept == stock.digest))
     {
         return Ok(stock);
     }
     let agent = agent(&download.url);
-    let list = agent.get(&download.digests).call().and_then(|answer| answer.into_body().read_to_string());
-    let list = list.with_context(|| format!("its digest cannot be had from {}", download.digests))?;
-    let expected =
-        digest_in(&list, &download.url).with_context(|| format!("{} has no digest for it", download.digests))?;
+    let expected = match &download.voucher {
+        Voucher::List(url) => {
+            let list = agent.get(url).call().and_then(|answer| answer.into_body().read_to_string());
+            let list = list.with_context(|| format!("its digest cannot be had from {url}"))?;
+            Some(digest_in(&list, &download.url).with_context(|| format!("{url} has no digest for it"))?)
+        }
+        Voucher::Digest(digest) => Some(digest.clone()),
+        Voucher::Tls if download.url.starts_with("https:") => None,
+        Voucher::Tls => bail!("it has no published digest, so without HTTPS it needs `network.checksum`"),
+    };
 
     fs::create_dir_all(cache)?;
     let mut staged = tempfile::NamedTempFile::new_in(cache)?;
     io::copy(&mut agent.get(&download.url).call()?.into_body().into_reader(), &mut staged)?;
     let stock = Stock::measure(&path, 0, staged.reopen()?)?;
-    ensure!(stock.digest == expected, "its SHA-256 is {}, and {} says {expected}", stock.digest, download.digests);
+    if let Some(expected) = expected {
+        ensure!(stock.digest == expected, "its SHA-256 is {}, and should be {expected}", stock.digest);
+    }
     staged.persist(&path)?;
-    fs::write(receipt, expected)?;
+    fs::write(receipt, &stock.digest)?;
     Ok(stock)
 }
 

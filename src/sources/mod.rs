@@ -2,7 +2,7 @@
 
 mod depot;
 
-pub use depot::{Depot, Download, Stock};
+pub use depot::{Depot, Download, Stock, Voucher};
 
 use crate::inventory::{Preset, ReleaseVersions, SourceSettings};
 use crate::model::{ImageRepository, Minor, Version};
@@ -14,6 +14,7 @@ struct Locations {
     helm: &'static str,
     vault: &'static str,
     github: &'static str,
+    github_files: &'static str,
 }
 
 const UPSTREAM: Locations = Locations {
@@ -23,6 +24,7 @@ const UPSTREAM: Locations = Locations {
     helm: "https://get.helm.sh",
     vault: "https://vault.centos.org",
     github: "https://github.com",
+    github_files: "https://raw.githubusercontent.com",
 };
 
 const CHINA: Locations = Locations {
@@ -32,6 +34,7 @@ const CHINA: Locations = Locations {
     helm: UPSTREAM.helm,
     vault: "https://mirrors.aliyun.com/centos-vault",
     github: "https://files.m.daocloud.io/github.com",
+    github_files: "https://files.m.daocloud.io/raw.githubusercontent.com",
 };
 
 /// What the open lab starts from.
@@ -49,6 +52,7 @@ pub struct Sources {
     /// Where the releases of CentOS that have ended are kept.
     pub vault: String,
     github: String,
+    github_files: String,
     versions: ReleaseVersions,
 }
 
@@ -63,6 +67,7 @@ impl Sources {
             containerd: settings.containerd.as_ref().map_or(preset.containerd, |url| url.as_str()).to_owned(),
             vault: settings.vault.as_ref().map_or(preset.vault, |url| url.as_str()).to_owned(),
             github: settings.github.as_ref().map_or(preset.github, |url| url.as_str()).to_owned(),
+            github_files: settings.github_files.as_ref().map_or(preset.github_files, |url| url.as_str()).to_owned(),
             versions: settings.versions,
             helm: settings.helm.as_ref().map_or(preset.helm, |url| url.as_str()).to_owned(),
             images: settings.images.clone().unwrap_or_else(|| preset.images.parse().expect("presets are valid")),
@@ -101,9 +106,20 @@ impl Sources {
     }
 
     pub fn etcd(&self, version: Version, arch: &str) -> Download {
-        let folder = format!("{}/etcd-io/etcd/releases/download/v{version}", self.github);
-        let name = format!("etcd-v{version}-linux-{arch}.tar.gz");
-        Download { url: format!("{folder}/{name}"), digests: format!("{folder}/SHA256SUMS"), name }
+        self.release("etcd-io/etcd", version, &format!("etcd-v{version}-linux-{arch}.tar.gz"), Some("SHA256SUMS"))
+    }
+
+    /// A file of a release on GitHub, with the name of the file beside it that has its digest.
+    pub fn release(&self, repository: &str, version: Version, file: &str, digests: Option<&str>) -> Download {
+        let folder = format!("{}/{repository}/releases/download/v{version}", self.github);
+        let voucher = digests.map_or(Voucher::Tls, |name| Voucher::List(format!("{folder}/{name}")));
+        Download { name: format!("{repository}/v{version}/{file}"), url: format!("{folder}/{file}"), voucher }
+    }
+
+    /// A file of a repository on GitHub, as a release has it.
+    pub fn tagged_file(&self, repository: &str, version: Version, path: &str) -> Download {
+        let name = format!("{repository}/v{version}/{path}");
+        Download { url: format!("{}/{name}", self.github_files), name, voucher: Voucher::Tls }
     }
 
     /// The list of a minor's packages. The deb and rpm repositories carry the same releases.

@@ -1,4 +1,4 @@
-# Writes a backup, which src/kube/backup.rs describes, and prints its path.
+# Writes a backup, which docs/maintenance.md describes, and prints its path.
 # Takes: format, name, about, inventory. Its arguments are the paths of `control_plane_files`.
 
 umask 077

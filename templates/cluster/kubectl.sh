@@ -22,7 +22,7 @@ patiently() {
 
 # kube_apply OBJECTS: the text goes by pipe, because it may hold a secret.
 kube_apply() {
-    printf '%s' "$1" | kube apply --server-side --force-conflicts --field-manager kubewright --validate=false -f - >/dev/null
+    printf '%s' "$1" | kube apply --namespace= --server-side --force-conflicts --field-manager kubewright --validate=false -f - >/dev/null
 }
 
 # Deletes every join token that the record says may exist.

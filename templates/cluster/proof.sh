@@ -1,7 +1,7 @@
 # What the proof does on a node. The host's own tools run inside the pod's network namespace, so
 # the pod needs no image but pause. Takes: pod.
 
-# find_pod SECONDS: waits for the pod's container, and prints its process id and address.
+# find_pod SECONDS: waits for the pod's container, and prints its process id and addresses.
 find_pod() {
     ends=$(($(date +%s) + $1))
     while [ "$(date +%s)" -lt "$ends" ]; do
@@ -12,7 +12,7 @@ find_pod() {
                 "labels.\"io.kubernetes.pod.name\"==\"$pod\",labels.\"io.cri-containerd.kind\"==container")
             pid=$(ctr -n k8s.io tasks ls | awk -v id="${container:-none}" '$1 == id && $3 == "RUNNING" {print $2}')
             [ -n "$pid" ] || continue
-            echo "$pid $(nsenter -t "$pid" -n ip -o -4 address show scope global | awk '{sub("/.*", "", $4); print $4; exit}')"
+            echo "$pid $(nsenter -t "$pid" -n ip -o address show scope global | awk '{sub("/.*", "", $4); printf "%s ", $4}')"
             return
         done
         sleep 0.1
@@ -23,10 +23,11 @@ find_pod() {
 
 # reach_pod PID ADDRESS SECONDS: with the largest packet that the pod's link carries, unfragmented.
 reach_pod() {
-    link=$(nsenter -t "$1" -n ip -o -4 address show scope global | awk '{print $2; exit}')
+    link=$(nsenter -t "$1" -n ip -o address show scope global | awk '{print $2; exit}')
     mtu=$(nsenter -t "$1" -n ip -o link show "$link" | sed 's/.* mtu \([0-9]*\) .*/\1/')
-    ends=$(($(date +%s) + $3))
-    until nsenter -t "$1" -n ping -n -q -c 1 -W 1 -M 'do' -s $((mtu - 28)) "$2" >"$kw_dir/ping" 2>&1; do
+    ends=$(($(date +%s) + $3)) ping=ping headers=28
+    case $2 in *:*) ping=$(command -v ping6 || echo ping) headers=48 ;; esac
+    until nsenter -t "$1" -n "$ping" -n -q -c 1 -W 1 -M 'do' -s $((mtu - headers)) "$2" >"$kw_dir/ping" 2>&1; do
         [ "$(date +%s)" -lt "$ends" ] || { cat "$kw_dir/ping" >&2 && return 1; }
         sleep 0.2
     done
@@ -44,7 +45,7 @@ as_pod() {
         exec "$@"' "$kw_dir" "$@"
 }
 
-# reach_service PID SECONDS: resolves kubernetes.default, and connects to that Service.
+# reach_service PID SECONDS URL -4|-6: connects to a Service, with the pod's own names.
 reach_service() {
     cat "/proc/$1/root/etc/resolv.conf" >"$kw_dir/resolv.conf"
     echo 'hosts: dns' >"$kw_dir/nsswitch.conf"
@@ -55,8 +56,8 @@ reach_service() {
         # is; every tenth is long, for slow networks and for curl's own account of what is wrong.
         tries=$((tries + 1)) limit=0.4
         [ $((tries % 10)) != 0 ] || limit=15
-        ! as_pod "$1" timeout "$limit" curl -q -4 -sS -o /dev/null --noproxy '*' --connect-timeout 4 \
-            --cacert /etc/kubernetes/pki/ca.crt https://kubernetes.default/version 2>"$kw_dir/curl" || return 0
+        ! as_pod "$1" timeout "$limit" curl -q "$4" --globoff -sS -o /dev/null --noproxy '*' --connect-timeout 4 \
+            --cacert /etc/kubernetes/pki/ca.crt "$3" 2>"$kw_dir/curl" || return 0
         [ "$limit" = 0.4 ] || [ "$(date +%s)" -lt "$ends" ] || { cat "$kw_dir/curl" >&2 && return 1; }
         sleep 0.1
     done

@@ -12,13 +12,7 @@ if $needs_etcd; then
     done
 fi
 
-# Without Calico, BIRD's routes are the host's own.
-if grep -qs calico /etc/cni/net.d/*; then
-    ip -o -4 route show proto bird 2>/dev/null | grep -oE '^(blackhole )?[0-9][0-9./]+' | while read -r route; do
-        # shellcheck disable=SC2086 # one word or two
-        ip route delete $route proto bird
-    done
-fi
+drop_calicos_routes
 
 # Only the files go: containerd watches the folder, and does not notice a new one.
 mkdir -p /etc/cni/net.d
@@ -35,11 +29,8 @@ for file in /etc/cni/net.d/* "$HOME/.kube/config"; do
 done
 rm -rf /var/lib/calico /var/lib/weave /run/flannel /run/calico/*.ctl
 
-for link in $(ip -o link | awk -F '[:@] *' '{print $2}' | grep -E "$old_links"); do
-    # The kernel's own tunl0 cannot be deleted.
-    ip link delete "$link" 2>/dev/null || ip address flush dev "$link" 2>/dev/null || true
-done
-drop_chains 'cali-|FLANNEL-|WEAVE|CILIUM'
+drop_links "$old_links"
+drop_chains 'cali|FLANNEL-|WEAVE|weave-|CILIUM'
 
 # A containerd that lost its folder earlier says "cni plugin not initialized" until it is restarted.
 ! systemctl -q is-active containerd || systemctl restart containerd

@@ -13,8 +13,8 @@ if [ -f "$record/cluster" ]; then
     # Those of `control_plane_files` may hold keys.
     [ ! -f "$record/files" ] || while IFS= read -r path; do [ -z "$path" ] || take_users_file_away "$path"; done <"$record/files"
     systemctl -q disable kubelet 2>/dev/null || true
-    drop_chains KUBE-
 fi
+drop_pod_network
 
 [ ! -f /usr/local/lib/kubewright/peers ] || [ ! -f "$record/peers" ] || sh -e /usr/local/lib/kubewright/peers undo >&2
 [ "$(readlink "$HOME/.kube/config")" != /etc/kubernetes/admin.conf ] || rm "$HOME/.kube/config"

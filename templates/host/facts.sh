@@ -1,4 +1,4 @@
-# Everything that we need to know about a host, changing nothing. Takes: address, record, is_node, is_thorough, containerd_root.
+# Everything that we need to know about a host, changing nothing. Takes: address, family, record, is_node, is_thorough, containerd_root.
 
 # Starts no process, which matters on every run and every host.
 show() {
@@ -25,14 +25,24 @@ show machine-id /etc/machine-id
 # Containers share their machine's.
 [ -e /run/systemd/container ] || show product-uuid /sys/class/dmi/id/product_uuid
 
-ip -o -4 address
+ip -o address
 frame addresses
 ip -o link
 frame links
 ip -o -4 route
 frame routes
+routes=$(ip -o -6 route 2>/dev/null) || true
+echo "$routes"
+frame ipv6-routes
+case $routes in *' proto ra '*)
+    for link in $(echo "$routes" | sed -n 's/.* dev \([^ ]*\) proto ra .*/\1/p' | sort -u); do
+        grep -qx 0 "/proc/sys/net/ipv6/conf/$link/accept_ra" || frame accepts-advertisements "$link"
+    done
+    ;;
+esac
 case $address in
-    *[!0-9.]*) getent ahostsv4 "$address" || true ;;
+    *:*) echo "$address" ;;
+    *[!0-9.]*) getent "ahostsv$family" "$address" || true ;;
     *) echo "$address" ;;
 esac
 frame resolved
@@ -40,14 +50,14 @@ for file in /etc/resolv.conf /run/systemd/resolve/resolv.conf /run/NetworkManage
     show "resolver $file" "$file"
 done
 
-for program in containerd curl dockerd haproxy kubeadm kubectl kubelet openssl ping tar; do
+for program in containerd curl dockerd haproxy kubeadm kubectl kubelet nft openssl ping tar; do
     ! command -v "$program" >/dev/null || frame program "$program"
 done
 for unit in chronyd chrony systemd-timesyncd ntpd ntpsec ntp; do
     [ ! -e "/lib/systemd/system/$unit.service" ] || frame time-service "$unit"
 done
 
-for entry in format cluster node ca former-ca journal unproved peers settings upgrading; do
+for entry in format cluster node ca former-ca journal unproved peers settings upgrading former-node; do
     show "record $entry" "$record/$entry"
 done
 for ticket in "$record"/tickets/*; do

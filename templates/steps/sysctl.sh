@@ -1,11 +1,11 @@
 step_sysctl() {
     # The name sorts after /etc/sysctl.conf's link, 99-sysctl.conf, so that this wins at boot.
-    saved=/etc/sysctl.d/99-zz-kubewright-$name.conf
+    saved=/etc/sysctl.d/99-zz-kubewright-$(echo "$name" | tr / -).conf
     if [ "$state" = absent ]; then
         remove_file "$saved"
         return 0
     fi
-    live=/proc/sys/$(echo "$name" | tr . /)
+    live=/proc/sys/$(echo "$name" | tr ./ /.)
     if [ -f "$live" ]; then
         read_file "$live"
         # shellcheck disable=SC2086 # the kernel separates several numbers with tabs

@@ -67,7 +67,10 @@ impl Ground for ControlPlane<'_> {
 fn roles_around_a_cluster() {
     let lab = Lab::describe("addons", INVENTORY);
     Ran::of(lab.command("cp").arg("-r").arg(in_repository("inventories/roles")).arg(".")).exits(0);
-    lab.write("roles/own-clock/role.yaml", "steps:\n  - file: {path: /srv/own-clock, content: '{{ node.pod_range }}'}");
+    lab.write(
+        "roles/own-clock/role.yaml",
+        "steps:\n  - file: {path: /srv/own-clock, content: '{{ node.pod_ranges[0] }}'}",
+    );
 
     phases_run_in_order_around_the_checks_and_the_cluster(&lab);
     manifests_and_charts_from_either_family(&lab);

@@ -54,7 +54,10 @@ fn an_external_etcd_is_built_mended_shrunk_and_restored() {
     assert_works(&lab, &["cp1", "w1"]);
 
     lab.run(&["reset", "--confirm", &lab.cluster_name()]).exits(0);
-    assert_eq!(lab.on("e2", "pgrep -x etcd; ls -A /var/lib/kubewright-etcd; firewall-cmd --list-rich-rules"), "");
+    assert_eq!(
+        lab.on("e2", "pgrep -x etcd || true; ls -A /var/lib/kubewright-etcd; firewall-cmd --list-rich-rules"),
+        ""
+    );
 }
 
 #[test]

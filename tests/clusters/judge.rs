@@ -1,6 +1,7 @@
 //! What a working cluster looks like from outside kubewright.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
@@ -33,8 +34,10 @@ pub fn assert_works(lab: &Lab, nodes: &[&str]) {
 
     let pods = lab.get("pods -l app=judge");
     let fetch = |address: &str| format!("busybox timeout 3 busybox wget -qO- http://{address}");
-    let others: Vec<_> =
-        items(&pods).iter().map(|pod| fetch(&format!("{}:8080", pod["status"]["podIP"].as_str().unwrap()))).collect();
+    let others: Vec<_> = items(&pods)
+        .iter()
+        .map(|pod| fetch(&SocketAddr::new(pod["status"]["podIP"].as_str().unwrap().parse().unwrap(), 8080).to_string()))
+        .collect();
     for node in nodes {
         let exec = |script: &str| lab.eventually("cp1", &format!("kubectl exec {node} -- busybox sh -ec '{script}'"));
         assert_eq!(exec(&others.join("; ")), nodes.join("\n"));

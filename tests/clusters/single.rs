@@ -127,7 +127,7 @@ fn drift_is_shown_and_repaired(lab: &Lab) {
 fn what_cannot_change_is_refused(lab: &Lab) {
     let (inventory, name) = (lab.read(&lab.inventory()), lab.cluster_name());
     for (from, to, refusal) in [
-        ("10.244.0.0/16", "10.245.0.0/16", "`network.pods` cannot be changed"),
+        ("10.244.0.0/16", "10.245.0.0/16", "run `kubewright migrate`"),
         ("kubernetes: '1.34'", "kubernetes: '1.35'", "never upgrades"),
         ("  config:\n    plugins:", "  root: /data\n  config:\n    plugins:", "`root` cannot be changed"),
         ("restrict_oom_score_adj: true", "restrict_oom_score_adj: [1]", "did not pass validation"),

@@ -26,7 +26,7 @@ listen api
     # TLS passes through untouched, and clients verify it. Only the health check goes unverified.
     default-server inter 1s fall 2 rise 1
 END
-    while read -r name address _ kind; do
+    while read -r name address _ kind _; do
         [ "$kind" = control-plane ] || continue
         echo "    server $name $address:6443 check check-ssl verify none"
         echo "    server $name:unready $address:6443 backup"

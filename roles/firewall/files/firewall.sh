@@ -5,31 +5,39 @@ added=/var/lib/kubewright/firewall
 
 # Prints PROTOCOL PORTS SOURCE for each opening. A protocol without ports is a number, and has `any`.
 openings() {
-    [ "$KIND" != control-plane ] || echo "tcp 6443 0.0.0.0/0"
+    for anyone in 0.0.0.0/0 $(echo "$PODS" | grep -q : && echo ::/0); do
+        [ "$KIND" != control-plane ] || echo "tcp 6443 $anyone"
+    done
     [ -z "$VIP" ] || echo "tcp ${BALANCER##*:} 0.0.0.0/0"
     {
-        while read -r _ address _ kind; do
+        while read -r _ address _ kind second; do
+            [ "$address" != "$ADDRESS" ] || continue
             ! $HAS_ETCD || [ "$kind" != control-plane ] || echo "tcp 2379:2380 $address"
             [ -z "$VIP" ] || [ "$kind" != control-plane ] || echo "112 any $address"
             [ "$KIND" != etcd ] || continue
             echo "tcp 10250 $address"
-            [ -z "$VXLAN_PORT" ] || echo "udp $VXLAN_PORT $address"
+            ! $OWN_TUNNEL || second=
+            for opening in ${VXLAN_PORT:+udp:$VXLAN_PORT} $OPENINGS; do
+                for source in $address $second; do echo "${opening%%:*} ${opening#*:} $source"; done
+            done
         done <"$PEERS"
         for address in $ETCD_HOSTS; do echo "tcp 2379:2380 $address"; done
-    } | awk -v own="$ADDRESS" '$3 != own && !seen[$0]++'
+    } | awk -v own="$ADDRESS" '$3 "" != own && !seen[$0]++'
 }
 
 # ufw knows few protocols by name, and none by number.
 ufw_wanted() {
     openings | sed 's/^[0-9][0-9]* any/any any/; s/^/ufw allow /'
     [ "$KIND" != etcd ] || return 0
-    echo "ufw allow any any $PODS"
-    echo "ufw route:allow any any $PODS"
+    for range in $PODS; do
+        echo "ufw allow any any $range"
+        echo "ufw route:allow any any $range"
+    done
 }
 
 # ufw keeps each rule as a comment in its file, which is far quicker to read than ufw is to start.
 ufw_present() {
-    awk '$2 == "tuple" && $7 == "0.0.0.0/0" && $8 == "any" && $10 == "in" {print "ufw", $4, $5, $6, $9}' /etc/ufw/user.rules
+    awk '$2 == "tuple" && $7 ~ /\/0$/ && $8 == "any" && $10 == "in" {print "ufw", $4, $5, $6, $9}' /etc/ufw/user*.rules
 }
 
 ufw_edit() {
@@ -55,13 +63,14 @@ firewalld_wanted() {
         $1 == "sources:" && NF > 1 && zone !~ /^(trusted|drop|block)$/ {print zone}
         END {print own ? own : fallback}' | sort -u)
     for zone in $zones; do
-        openings | tr : - | while read -r protocol ports source; do
+        openings | awk '{sub(":", "-", $2); print}' | while read -r protocol ports source; do
+            case $source in *:*) family=ipv6 ;; *) family=ipv4 ;; esac
             what="port port=\"$ports\" protocol=\"$protocol\""
             [ "$ports" != any ] || what="protocol value=\"$protocol\""
-            echo "firewalld $zone rich-rule rule family=\"ipv4\" source address=\"$source\" $what accept"
+            echo "firewalld $zone rich-rule rule family=\"$family\" source address=\"$source\" $what accept"
         done
     done
-    [ "$KIND" = etcd ] || echo "firewalld trusted source $PODS"
+    [ "$KIND" = etcd ] || for range in $PODS; do echo "firewalld trusted source $range"; done
 }
 
 firewalld_present() {

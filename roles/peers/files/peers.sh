@@ -1,7 +1,8 @@
 # peers check|apply|refresh|undo: brings this node in line with the list of nodes, through the
 # scripts in peers.d. Written by kubewright.
 #
-# The list has a line for each node: name, address, pod range, and control-plane or worker.
+# The list has a line for each node: name, address, pod ranges, control-plane or worker, and in a
+# cluster of both families its second address.
 export PEERS=/var/lib/kubewright/peers LC_ALL=C
 # shellcheck source=/dev/null
 . /etc/kubewright/node.env
@@ -13,8 +14,8 @@ fetch() {
     answer=$(curl -q -fsS --globoff --noproxy '*' --max-time 10 --cacert /etc/kubernetes/pki/ca.crt --cert "$identity" --key "$identity" \
         "https://$ENDPOINT/api/v1/namespaces/kube-system/configmaps/kubewright?pretty=false") || return 0
     printf '%b' "$(printf %s "$answer" | sed -n 's/.*"peers":"\([^"]*\)".*/\1/p')" >"$PEERS.new"
-    if grep -q ' control-plane$' "$PEERS.new" &&
-        ! grep -qvxE '[a-z0-9][a-z0-9.-]* [0-9.]+ [0-9.]+/[0-9]+ (control-plane|worker)' "$PEERS.new"; then
+    if grep -q ' control-plane' "$PEERS.new" &&
+        ! grep -qvxE '[a-z0-9][a-z0-9.-]* [0-9a-f.:]+ [0-9a-f.:/,]+ (control-plane|worker)( [0-9a-f.:]+)?' "$PEERS.new"; then
         # A run that holds the host's lock knows better.
         mkdir -p /run/kubewright && chmod 700 /run/kubewright
         flock -n /run/kubewright/lock mv "$PEERS.new" "$PEERS" || true

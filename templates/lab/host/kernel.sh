@@ -48,9 +48,5 @@ ln -sf null /dev/kmsg # the kubelet opens it
 
 # A new namespace inherits the forwarding that Docker turned on. A machine boots without it.
 echo 0 > /proc/sys/net/ipv4/ip_forward
-# Docker turns IPv6 off where its network has none. A machine has it, for its own links at least.
-for setting in /proc/sys/net/ipv6/conf/{default,lo}/disable_ipv6; do
-    [ ! -e "$setting" ] || echo 0 > "$setting"
-done
 
 mount --make-rshared / # for mount propagation into pods
