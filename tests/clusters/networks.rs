@@ -64,8 +64,8 @@ fn assert_carries_everything(lab: &Lab) {
             .filter(|entry| entry["type"] == "InternalIP")
         {
             let url = format!("http://{}", in_url(address["address"].as_str().unwrap()));
-            let fetch = "curl -gfsS --max-time 5 --retry 3 --retry-all-errors";
-            lab.on(from, &format!("{fetch} {url}:30080 | grep web; {fetch} {url}:31080/cgi-bin/who"));
+            let fetch = "curl -gfsS --max-time 5";
+            lab.eventually(from, &format!("{fetch} {url}:30080 | grep web; {fetch} {url}:31080/cgi-bin/who"));
         }
     }
 }

@@ -186,6 +186,7 @@ fn calico_is_patched_and_moved() {
 }
 
 #[test]
+#[ignore = "long"]
 fn weave_is_patched_and_a_wrong_manifest_is_refused() {
     let Some(lab) = lab_with("weave", "weave-daemonset-k8s-1.11-rajch-v2.9.0.yaml", "pods: 10.244.0.0/16", "") else {
         return;

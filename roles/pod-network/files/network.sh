@@ -121,6 +121,17 @@ make_chain() {
     is_hooked || "$tool" -w -t "$table" -I "$hook" -j "KUBEWRIGHT-$hook"
 }
 
+# Some releases of firewalld empty iptables when they reload. kube-proxy writes its rules again, but
+# portmap runs only when a pod starts, so it is asked again, with what containerd kept of each pod.
+restore_host_ports() {
+    grep -ls '"portMappings":\[{' /var/lib/cni/results/kubewright-* | while read -r kept; do
+        pod=$(sed 's/.*"containerId":"\([0-9a-f]*\)".*/\1/' "$kept")
+        ctr -n k8s.io tasks ls 2>/dev/null | grep -q "^$pod .*RUNNING" || continue
+        sed 's/.*\("portMappings":\[[^]]*\]\).*"result":/{"cniVersion":"0.4.0","name":"kubewright","type":"portmap","runtimeConfig":{\1},"prevResult":/' "$kept" |
+            CNI_COMMAND=ADD CNI_CONTAINERID=$pod CNI_NETNS=/none CNI_IFNAME=eth0 CNI_PATH=/opt/cni/bin /opt/cni/bin/portmap >/dev/null
+    done
+}
+
 case $1 in
     check)
         ! $OWN_TUNNEL || { has_tunnel && [ "$(present_entries)" = "$(wanted_entries)" ]; } || echo "route pod traffic to the other nodes"
@@ -130,9 +141,11 @@ case $1 in
         ;;
     apply)
         # The rules come first, so that the tunnel is never open to strangers.
-        for chain in $chains; do has_chain "$chain" || make_chain; done
+        was_emptied=false
+        for chain in $chains; do has_chain "$chain" || { is_hooked || was_emptied=true; make_chain; }; done
         $OWN_TUNNEL || exit 0
         has_tunnel || make_tunnel
+        ! $was_emptied || restore_host_ports || echo "a pod's hostPort could not be opened again" >&2
         wanted=$(wanted_entries) present=$(present_entries)
         [ "$wanted" != "$present" ] || exit 0
         edit_entries delete "$(echo "$present" | grep -vxF "${wanted:-none}")"
