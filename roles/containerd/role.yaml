@@ -25,14 +25,14 @@ steps:
       path: "{{ item.key }}"
       content: >-
         {{ item.value | b64decode | containerd_config(version,
-             {"file": item.key, "pause_image": pause_image, "extra": {"plugins": node.containerd.config.plugins | default({})}, "in_use": false}) }}
+             {"file": item.key, "pause_image": pause_image, "systemd_cgroups": node.systemd_cgroups, "extra": {"plugins": node.containerd.config.plugins | default({})}, "in_use": false}) }}
     restart: containerd
   - name: configure containerd
     file:
       path: /etc/containerd/config.toml
       content: >-
         {{ (existing ~ "\n") | containerd_config(version,
-             {"file": "/etc/containerd/config.toml", "pause_image": pause_image, "root": node.containerd.root, "extra": node.containerd.config, "in_use": node.joined or "dockerd" in facts.programs}) }}
+             {"file": "/etc/containerd/config.toml", "pause_image": pause_image, "systemd_cgroups": node.systemd_cgroups, "root": node.containerd.root, "extra": node.containerd.config, "in_use": node.joined or "dockerd" in facts.programs}) }}
       validate: containerd --config "$FILE" config dump >/dev/null
     restart: containerd
   - file:

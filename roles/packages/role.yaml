@@ -27,8 +27,8 @@ steps:
         - "{{ 'haproxy' if node.balancer_port }}"
         - "{{ 'keepalived' if node.vip }}"
         - "{{ node.tools | join(' ') }}"
-        - "{{ 'chrony' if not facts.time_services }}"
-        - "{{ 'bash-completion' if host.control_plane }}"
+        - "{{ 'chrony' if not (facts.time_services or node.is_adopted) }}"
+        - "{{ 'bash-completion' if host.control_plane and not node.is_adopted }}"
         # For clearing up after kube-proxy.
         - "{{ 'ipset ipvsadm' if node.proxy_mode == 'ipvs' }}"
         - "{{ 'nftables' if node.proxy_mode == 'nftables' and 'nft' not in facts.programs }}"

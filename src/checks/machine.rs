@@ -1,6 +1,6 @@
 //! Whether the machine can run this version of Kubernetes.
 
-use super::{Fault, Subject, Verdict, fault};
+use super::{Fault, Machine, Verdict, fault};
 use crate::host::Facts;
 use crate::model::{Minor, Version};
 use crate::report::count;
@@ -15,29 +15,29 @@ const DISK_MIB: u64 = 2048;
 const LARGEST_CLOCK_SKEW: i64 = 60;
 const LAST_WITH_CGROUP_V1: Minor = Minor(34);
 
-pub fn architecture(subject: &Subject) -> Verdict {
-    match subject.facts.architecture.as_str() {
+pub fn architecture(machine: &Machine) -> Verdict {
+    match machine.facts.architecture.as_str() {
         "x86_64" | "aarch64" => Ok(()),
         other => fault(format!("it is a {other} machine"), "use an amd64 or arm64 host"),
     }
 }
 
-pub fn cpus(subject: &Subject) -> Verdict {
-    if subject.host.is_control_plane() && subject.facts.cpus < CONTROL_PLANE_CPUS {
+pub fn cpus(machine: &Machine) -> Verdict {
+    if machine.is_control_plane && machine.facts.cpus < CONTROL_PLANE_CPUS {
         let found = format!(
             "it has {}, and a control plane needs {CONTROL_PLANE_CPUS}",
-            count(subject.facts.cpus as usize, "CPU")
+            count(machine.facts.cpus as usize, "CPU")
         );
         return fault(found, "add a CPU, or go ahead with --waive cpus");
     }
     Ok(())
 }
 
-pub fn memory(subject: &Subject) -> Verdict {
-    if subject.host.is_control_plane() && subject.facts.memory_mib < CONTROL_PLANE_MEMORY_MIB {
+pub fn memory(machine: &Machine) -> Verdict {
+    if machine.is_control_plane && machine.facts.memory_mib < CONTROL_PLANE_MEMORY_MIB {
         let found =
-            format!("it has {} MiB, and a control plane needs {CONTROL_PLANE_MEMORY_MIB}", subject.facts.memory_mib);
-        if subject.facts.memory_mib >= SMALLEST_2_GB_MACHINE_MIB {
+            format!("it has {} MiB, and a control plane needs {CONTROL_PLANE_MEMORY_MIB}", machine.facts.memory_mib);
+        if machine.facts.memory_mib >= SMALLEST_2_GB_MACHINE_MIB {
             return Err(Fault::Warning(format!("{found}; that is a 2 GB machine, which will do for a small cluster")));
         }
         return fault(found, "add memory, or go ahead with --waive memory");
@@ -45,8 +45,8 @@ pub fn memory(subject: &Subject) -> Verdict {
     Ok(())
 }
 
-pub fn disk(subject: &Subject) -> Verdict {
-    match subject.facts.free_mib.filter(|free| *free < DISK_MIB) {
+pub fn disk(machine: &Machine) -> Verdict {
+    match machine.facts.free_mib.filter(|free| *free < DISK_MIB) {
         Some(free) => fault(
             format!("it has {free} MiB free for images and pods, and needs {DISK_MIB}"),
             "make room in /var/lib, or set `containerd.root`",
@@ -56,12 +56,12 @@ pub fn disk(subject: &Subject) -> Verdict {
 }
 
 /// Clones of one image get the same DHCP lease, and the same addresses on their virtual links.
-pub fn identity(subject: &Subject) -> Verdict {
+pub fn identity(machine: &Machine) -> Verdict {
     let twin = |id: fn(&Facts) -> &Option<String>| {
         let is_twin = |(host, facts): &&(&crate::inventory::Host, &Facts)| {
-            host.name != subject.host.name && id(facts).is_some() && id(facts) == id(subject.facts)
+            host.name != machine.host.name && id(facts).is_some() && id(facts) == id(machine.facts)
         };
-        subject.others.iter().find(is_twin).map(|(host, _)| &host.name)
+        machine.others.iter().find(is_twin).map(|(host, _)| &host.name)
     };
     match (twin(|facts| &facts.machine_id), twin(|facts| &facts.product_uuid)) {
         (Some(twin), _) => {
@@ -74,8 +74,8 @@ pub fn identity(subject: &Subject) -> Verdict {
     }
 }
 
-pub fn kernel(subject: &Subject) -> Verdict {
-    kernel_for(subject.facts, subject.version)
+pub fn kernel(machine: &Machine) -> Verdict {
+    kernel_for(machine.facts, machine.version)
 }
 
 pub fn kernel_for(facts: &Facts, version: Version) -> Verdict {
@@ -86,8 +86,8 @@ pub fn kernel_for(facts: &Facts, version: Version) -> Verdict {
     fault(found, format!("update the kernel, or use Kubernetes {}", newest_that_fits(facts)))
 }
 
-pub fn cgroups(subject: &Subject) -> Verdict {
-    cgroups_for(subject.facts, subject.version)
+pub fn cgroups(machine: &Machine) -> Verdict {
+    cgroups_for(machine.facts, machine.version)
 }
 
 pub fn cgroups_for(facts: &Facts, version: Version) -> Verdict {
@@ -99,8 +99,8 @@ pub fn cgroups_for(facts: &Facts, version: Version) -> Verdict {
     fault(format!("Kubernetes {} needs cgroup v2, and it has v1", version.minor()), hint)
 }
 
-pub fn clock(subject: &Subject) -> Verdict {
-    let skew = subject.facts.clock_ahead - subject.control_plane.clock_ahead;
+pub fn clock(machine: &Machine) -> Verdict {
+    let skew = machine.facts.clock_ahead - machine.control_plane.clock_ahead;
     if skew.abs() > LARGEST_CLOCK_SKEW {
         let side = if skew > 0 { "ahead of" } else { "behind" };
         return fault(

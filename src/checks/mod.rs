@@ -1,5 +1,6 @@
 //! Named rules over facts. They are pure, so they are tested without hosts.
 
+pub mod doctor;
 mod machine;
 mod network;
 mod reach;
@@ -13,19 +14,33 @@ use crate::inventory::{Cluster, Host};
 use crate::model::{CheckName, Ranges, Version};
 use crate::report::Problem;
 
-/// A host that is about to join, and what it is joining.
-pub struct Subject<'a> {
+/// A host as a machine for Kubernetes. The rules that need no more than this are `doctor`'s too.
+pub struct Machine<'a> {
     pub host: &'a Host,
     pub facts: &'a Facts,
+    pub is_control_plane: bool,
     pub version: Version,
-    pub cluster: &'a Cluster,
     /// The facts of a control plane, to compare with.
     pub control_plane: &'a Facts,
     /// Every node, this one included.
     pub others: &'a [(&'a Host, &'a Facts)],
+}
+
+/// A host that is about to join, and what it is joining.
+pub struct Subject<'a> {
+    pub machine: Machine<'a>,
+    pub cluster: &'a Cluster,
     pub reach: &'a Reach,
     /// Its ports that the control plane cannot reach.
     pub blocked_inwards: Vec<u16>,
+}
+
+impl<'a> std::ops::Deref for Subject<'a> {
+    type Target = Machine<'a>;
+
+    fn deref(&self) -> &Machine<'a> {
+        &self.machine
+    }
 }
 
 /// What a rule found wrong.
@@ -47,14 +62,14 @@ fn fault(found: impl ToString, hint: impl ToString) -> Verdict {
 }
 
 const RULES: [(CheckName, Rule); 17] = [
-    (CheckName::Architecture, machine::architecture),
-    (CheckName::Cpus, machine::cpus),
-    (CheckName::Memory, machine::memory),
-    (CheckName::Disk, machine::disk),
-    (CheckName::Identity, machine::identity),
-    (CheckName::Kernel, machine::kernel),
-    (CheckName::Cgroups, machine::cgroups),
-    (CheckName::Clock, machine::clock),
+    (CheckName::Architecture, |subject| machine::architecture(subject)),
+    (CheckName::Cpus, |subject| machine::cpus(subject)),
+    (CheckName::Memory, |subject| machine::memory(subject)),
+    (CheckName::Disk, |subject| machine::disk(subject)),
+    (CheckName::Identity, |subject| machine::identity(subject)),
+    (CheckName::Kernel, |subject| machine::kernel(subject)),
+    (CheckName::Cgroups, |subject| machine::cgroups(subject)),
+    (CheckName::Clock, |subject| machine::clock(subject)),
     (CheckName::Resolver, network::resolver),
     (CheckName::Ports, network::ports),
     (CheckName::Connectivity, reach::connectivity),
@@ -63,7 +78,7 @@ const RULES: [(CheckName, Rule); 17] = [
     (CheckName::Ranges, network::ranges),
     (CheckName::Sources, reach::sources),
     (CheckName::Leftovers, runtime::leftovers),
-    (CheckName::Containerd, runtime::containerd),
+    (CheckName::Containerd, |subject| runtime::containerd(subject)),
 ];
 
 #[derive(Debug, Default)]
@@ -128,7 +143,7 @@ mod tests {
     use crate::host::Listener;
     use crate::inventory::tests::parse;
 
-    fn healthy() -> Facts {
+    pub fn healthy() -> Facts {
         Facts {
             architecture: "x86_64".into(),
             kernel: "6.8.0-31-generic".into(),
@@ -172,12 +187,15 @@ mod tests {
             None => Reach::default(),
         };
         preflight(&Subject {
-            host: &inventory.hosts[0],
-            facts,
-            version: Version(1, minor, 0),
+            machine: Machine {
+                host: &inventory.hosts[0],
+                facts,
+                is_control_plane: true,
+                version: Version(1, minor, 0),
+                control_plane: &healthy(),
+                others: &[(&inventory.hosts[0], facts), (&inventory.hosts[1], &unhealthy())],
+            },
             cluster: inventory.cluster.as_ref().unwrap(),
-            control_plane: &healthy(),
-            others: &[(&inventory.hosts[0], facts), (&inventory.hosts[1], &unhealthy())],
             reach: &reach,
             blocked_inwards: Vec::new(),
         })

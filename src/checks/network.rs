@@ -7,8 +7,8 @@ use crate::kube::{API_PORT, ETCD_PORTS, KUBELET_PORT};
 use crate::model::Ranges;
 use crate::network::{self, PodNetwork};
 
-const KUBELET_PORTS: [u16; 2] = [10248, KUBELET_PORT];
-const CONTROL_PLANE_PORTS: [u16; 3] = [API_PORT, 10257, 10259];
+pub const KUBELET_PORTS: [u16; 2] = [10248, KUBELET_PORT];
+pub const CONTROL_PLANE_PORTS: [u16; 3] = [API_PORT, 10257, 10259];
 const ETCD_METRICS_PORT: u16 = 2381;
 
 pub fn resolver(subject: &Subject) -> Verdict {
@@ -44,8 +44,11 @@ pub fn ports(subject: &Subject) -> Verdict {
 }
 
 pub fn default_route(subject: &Subject) -> Verdict {
-    let is_ipv6 = subject.cluster.network.pods.first.is_ipv6();
-    if subject.facts.routes.iter().any(|route| route.is_default() && route.to.is_ipv6() == is_ipv6) {
+    default_route_for(subject.facts, subject.cluster.network.pods.first.is_ipv6())
+}
+
+pub fn default_route_for(facts: &Facts, is_ipv6: bool) -> Verdict {
+    if facts.routes.iter().any(|route| route.is_default() && route.to.is_ipv6() == is_ipv6) {
         return Ok(());
     }
     fault(

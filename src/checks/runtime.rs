@@ -1,6 +1,6 @@
 //! What is already on the host, and would get in Kubernetes' way.
 
-use super::{Fault, Subject, Verdict, fault};
+use super::{Fault, Machine, Subject, Verdict, fault};
 use crate::host::containerd::OLDEST;
 use crate::network::{self, PodNetwork};
 
@@ -39,16 +39,16 @@ pub fn leftovers(subject: &Subject) -> Verdict {
     }
 }
 
-pub fn containerd(subject: &Subject) -> Verdict {
-    let os = &subject.facts.os;
+pub fn containerd(machine: &Machine) -> Verdict {
+    let os = &machine.facts.os;
     let has_only_an_old_one =
         os.major.parse().is_ok_and(|major: u32| (os.id == "debian" && major < 12) || (os.id == "ubuntu" && major < 20));
-    match subject.facts.containerd {
-        None if has_only_an_old_one && !subject.facts.has("containerd") => fault(
+    match machine.facts.containerd {
+        None if has_only_an_old_one && !machine.facts.has("containerd") => fault(
             format!("{} has no containerd as new as {OLDEST}", os.name),
             "install Docker's containerd.io first, by hand or in a `prepare` role",
         ),
-        Some(installed) if installed < OLDEST && subject.host.containerd.version.is_none() => fault(
+        Some(installed) if installed < OLDEST && machine.host.containerd.version.is_none() => fault(
             format!("containerd {installed} cannot run pods reliably; {OLDEST} is the first that can"),
             "update containerd, or set `containerd.version` to have it replaced",
         ),

@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::login::Login;
 use super::maintain::{Drain, Roll, Waivers, Waves};
 use crate::cluster::kubeconfig::TUNNEL_PORT;
 use crate::inventory::Pattern;
-use crate::model::{Address, ImageRepository, Name, RoleName, SshWord, Url};
+use crate::model::{Address, ImageRepository, Name, RoleName, Url};
 
 pub const DEFAULT_FILE: &str = "cluster.yaml";
 
@@ -14,7 +15,7 @@ pub const DEFAULT_FILE: &str = "cluster.yaml";
 #[command(
     name = "kubewright",
     version,
-    after_help = "Exit codes: 0 done; 1 failed or refused; 2 bad usage or inventory; 3 there are changes that were not made."
+    after_help = "Exit codes: 0 done; 1 failed or refused; 2 bad usage or inventory; 3 there are changes that were not made, or `doctor` has findings."
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -58,6 +59,17 @@ pub enum Command {
     /// Print an inventory made from an Ansible inventory, contacting no host
     #[command(after_help = "Example: kubewright import hosts.ini --kubernetes 1.34 > cluster.yaml")]
     Import(super::import::Import),
+    /// Print the inventory of a running kubeadm cluster, whoever built it
+    #[command(after_help = "Example: kubewright export --user ubuntu 192.0.2.11 > cluster.yaml")]
+    Export {
+        /// One of its control planes
+        host: Address,
+        #[command(flatten)]
+        login: Login,
+    },
+    /// Find the cause of a sick cluster, whoever built it, changing nothing
+    #[command(after_help = "Example: kubewright doctor --user ubuntu 192.0.2.11 --report report.tar")]
+    Doctor(super::meet::Doctor),
     /// Validate the inventory, contacting no host
     #[command(after_help = "Example: kubewright check -f prod.yaml -o json")]
     Check,
@@ -193,18 +205,8 @@ pub struct Init {
     /// The cluster's name
     #[arg(long, default_value = "kubernetes")]
     pub name: Name,
-    /// The user to log in as
-    #[arg(short, long)]
-    pub user: Option<SshWord>,
-    /// The SSH port
-    #[arg(short, long)]
-    pub port: Option<u16>,
-    /// The private key to log in with
-    #[arg(short = 'i', long, value_name = "FILE")]
-    pub key: Option<PathBuf>,
-    /// An SSH configuration to use in place of your own
-    #[arg(long, value_name = "FILE")]
-    pub ssh_config: Option<PathBuf>,
+    #[command(flatten)]
+    pub login: Login,
     /// A mirror of Kubernetes' packages
     #[arg(long, value_name = "URL")]
     pub packages: Option<Url>,
@@ -231,6 +233,25 @@ pub enum LabCommand {
     /// Remove the lab
     #[command(after_help = "Example: kubewright lab down -f inventories/mixed.yaml")]
     Down,
+    /// List this machine's labs and their hosts
+    #[command(after_help = "Example: kubewright lab list")]
+    List,
+    /// Shut hosts down
+    #[command(after_help = "Example: kubewright lab stop w1")]
+    Stop { pattern: Pattern },
+    /// Cut hosts off the network, and leave them running
+    #[command(after_help = "Example: kubewright lab cut cp2")]
+    Cut { pattern: Pattern },
+    /// Bring back hosts that were stopped or cut off
+    #[command(after_help = "Example: kubewright lab start all")]
+    Start { pattern: Pattern },
+    /// Open a root shell on a host, or run a command there, also while it is cut off
+    #[command(after_help = "Example: kubewright lab shell cp1 -- kubectl get nodes")]
+    Shell {
+        host: Name,
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
 }
 
 #[derive(Args)]
@@ -244,6 +265,9 @@ pub struct LabUp {
     /// Carry your roles, their variables and their secrets into the lab
     #[arg(long)]
     pub roles: bool,
+    /// Reach the hosts through Docker and not at their addresses, as is done anyway with Docker Desktop
+    #[arg(long)]
+    pub through_docker: bool,
 }
 
 #[derive(Subcommand)]

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::arguments::{CertsCommand, Command, LabCommand};
+use super::arguments::{CertsCommand, Command};
 use super::session::Session;
-use super::{Exit, apply, ask, import, init, kubeconfig, lab, maintain, roles, show};
+use super::{Exit, apply, ask, import, init, kubeconfig, lab, maintain, meet, roles, show};
 use crate::cluster::{self, Catalog, Fleet};
 use crate::inventory::{Inventory, Pattern};
 use crate::report::{Problem, Result, names};
@@ -17,6 +17,8 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
     match command {
         Command::Init(arguments) => init::run(session, arguments).await,
         Command::Import(arguments) => import::run(session, arguments),
+        Command::Export { host, login } => meet::export(session, &host, &login).await,
+        Command::Doctor(arguments) => meet::doctor(session, arguments).await,
         Command::Check => check(session),
         Command::Plan(scope) => apply::plan(session, session.begin("plan", file)?, scope).await,
         Command::Apply(scope) => apply::run(session, session.begin("apply", file)?, scope).await,
@@ -47,8 +49,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
         Command::Reset { confirm } => reset(session, &session.begin("reset", file)?, confirm).await,
         Command::Roles(command) => roles::run(session, command),
         Command::Vars { host } => roles::vars(session, &host),
-        Command::Lab(LabCommand::Up(options)) => lab::up(session, options).await,
-        Command::Lab(LabCommand::Down) => lab::down(session).await,
+        Command::Lab(command) => lab::run(session, command).await,
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::arguments::Init;
+use super::login::{self, given};
 use super::session::Session;
 use super::{Exit, show};
 use crate::cluster::Fleet;
@@ -23,12 +23,7 @@ pub async fn run(session: &Session, arguments: Init) -> Result<Exit> {
     if path.exists() {
         return Err(Problem::new(format!("{} exists already", path.display())).hint("name another file with -f"));
     }
-    let absolute = |path: &Option<PathBuf>| {
-        path.as_deref().map(std::path::absolute).transpose().context("cannot find the current folder")
-    };
-    let ssh = given(
-        json!({"user": arguments.user, "port": arguments.port, "key": absolute(&arguments.key)?, "config": absolute(&arguments.ssh_config)?}),
-    );
+    let ssh = arguments.login.as_written()?;
     let mut sources =
         given(json!({"packages": arguments.packages, "containerd": arguments.containerd, "images": arguments.images}));
 
@@ -64,18 +59,11 @@ pub async fn run(session: &Session, arguments: Init) -> Result<Exit> {
 async fn look(session: &Session, arguments: &Init, ssh: &Value, sources: &Value) -> Result<Discovery> {
     let hosts: serde_json::Map<_, _> =
         arguments.addresses.iter().map(|address| (format!("{address:.63}"), json!(address))).collect();
-    let document =
-        Document::new("the command line", &json!({"hosts": hosts, "ssh": ssh, "sources": sources}).to_string());
-    let mut inventory = Inventory::parse(&document, Path::new(""))?;
+    let mut inventory = login::inventory(json!({"hosts": hosts, "ssh": ssh, "sources": sources}))?;
     session.ask_passwords(&mut inventory)?;
     session.start_log("init");
     let fleet = Fleet::new(&inventory, &inventory.hosts, &session.reporter)?;
     session.with(&fleet, discover::discover(&fleet)).await
-}
-
-fn given(mut options: Value) -> Value {
-    options.as_object_mut().into_iter().for_each(|options| options.retain(|_, value| !value.is_null()));
-    options
 }
 
 /// A value for one line of YAML: bare if it is plain, and quoted otherwise.

@@ -171,7 +171,9 @@ async fn conduct(
                 }
             }
         }
-        Ok(apply::conclude(session, &operation.run().await, ""))
+        let mut summary = operation.run().await;
+        cluster::doctor::explain(fleet, &mut summary.problems).await;
+        Ok(apply::conclude(session, &summary, ""))
     };
     session.with(fleet, work).await
 }

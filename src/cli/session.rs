@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::arguments::{Format, Options};
 use super::{Exit, ask};
-use crate::cluster::Fleet;
+use crate::cluster::{Fleet, doctor};
 use crate::inventory::Inventory;
 use crate::model::folders;
 use crate::report::{self, Problem, Reporter, Result, Style};
@@ -75,6 +75,14 @@ impl Session {
     /// Runs `work`, and leaves no connection, lock or token behind, even after Ctrl-C.
     pub async fn with<T>(&self, fleet: &Fleet<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
         let hint = "the same command carries on from here; what `exec` has started runs on, up to its --timeout";
+        let work = async {
+            let mut problems = match work.await {
+                Ok(outcome) => return Ok(outcome),
+                Err(problem) => problem.into_each(),
+            };
+            doctor::explain(fleet, &mut problems).await;
+            Err(Problem::any(problems).expect_err("there was at least one"))
+        };
         self.until_interrupted(fleet, work).await.unwrap_or_else(|| Err(Problem::new("interrupted").hint(hint)))
     }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::arguments::DEFAULT_FILE;
+use crate::cluster::doctor::Diagnosis;
 use crate::cluster::exec::Results;
 use crate::cluster::status::{State, Status};
 use crate::cluster::{Action, Fate, HostPreview, Outline, Preview, Proof, Summary};
@@ -18,6 +19,8 @@ use crate::ssh::quote;
 
 /// Nothing renews a CA, so its end is announced early.
 const CA_WARNING_DAYS: i64 = 365;
+
+const MOST_SIGNS: usize = 6;
 
 /// A path as it can be pasted into a shell.
 pub fn word(path: &Path) -> String {
@@ -200,6 +203,28 @@ pub fn status(status: &Status) -> String {
         text.extend(status.differences.iter().map(|difference| format!("  {difference}\n")));
     }
     text
+}
+
+pub fn diagnosis(diagnosis: &Diagnosis) -> String {
+    let mut text = String::new();
+    for (index, finding) in diagnosis.findings.iter().enumerate() {
+        let _ = writeln!(text, "{}. {} [{}]", index + 1, finding.title, finding.cause);
+        for (label, lines) in [("evidence", &finding.evidence), ("leads to", &finding.symptoms)] {
+            let more =
+                lines.len().checked_sub(MOST_SIGNS + 1).map(|more| format!("{} more, which `-o json` lists", more + 1));
+            for (index, line) in lines.iter().take(MOST_SIGNS).chain(&more).enumerate() {
+                let _ = writeln!(text, "   {:9} {line}", if index == 0 { format!("{label}:") } else { String::new() });
+            }
+        }
+        let mends = if finding.apply_mends_it { "`kubewright apply` mends this. By hand: " } else { "" };
+        let _ = writeln!(text, "   fix:      {mends}{}\n", finding.fix);
+    }
+    let found = if diagnosis.findings.is_empty() {
+        "nothing wrong".to_owned()
+    } else {
+        count(diagnosis.findings.len(), "problem")
+    };
+    format!("{text}Examined {}, and found {found}.\n", count(diagnosis.hosts.len(), "host"))
 }
 
 pub fn exec(results: &Results) -> String {

@@ -9,6 +9,7 @@ use super::membership;
 use super::plan::{self, Action, Plan, Scope};
 use super::preview::{HostPreview, Preview};
 use super::roles::{Changes, Pass, Scene};
+use crate::host::Depth;
 use crate::host::record::Operation;
 use crate::inventory::{Cluster, Host, Phase};
 use crate::model::{Name, Version};
@@ -69,7 +70,8 @@ impl<'a> Intent<'a> {
     pub async fn begin(&'a self, fleet: &'a Fleet<'a>, holder: Option<&Holder>) -> Result<Run<'a>> {
         // A secret that is missing should be the first thing said.
         Pass::new(fleet, &self.agenda, Mode::Plan)?;
-        let mut run = Run { intent: self, fleet, survey: fleet.survey(holder).await?, plan: None };
+        let mut run =
+            Run { intent: self, fleet, survey: fleet.survey_as_found(Depth::Quick, holder).await?, plan: None };
         run.mark_reclaimed()?;
         // Otherwise the plan says it, with whatever else is wrong.
         if self.cluster.is_none() || self.agenda.has_work_in(Phase::Prepare) {
@@ -131,7 +133,9 @@ impl<'a> Run<'a> {
             Err(problem) => ledger.complain(problem),
             Ok(()) => {}
         }
-        Ok(ledger.into_summary(self.fleet.inventory, self.version()))
+        let mut summary = ledger.into_summary(self.fleet.inventory, self.version());
+        super::doctor::explain(self.fleet, &mut summary.problems).await;
+        Ok(summary)
     }
 
     async fn stages(&mut self, ledger: &Ledger) -> Result<()> {

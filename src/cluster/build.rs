@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures::future::{FutureExt, join, join_all};
 use tokio::sync::{Mutex, OnceCell};
 
+use super::adoption;
 use super::layout::Layout;
 use super::ledger::{Blocker, Fate, Ledger, Proof};
 use super::plan::{Action, NodePlan, Origin, Plan};
@@ -19,7 +20,7 @@ use crate::kube::kubeadm::{self, Founding};
 use crate::kube::{Api, Etcd, Node, SharedFile, WantedNode};
 use crate::model::Name;
 use crate::network;
-use crate::report::{Problem, Reporter, Result};
+use crate::report::{Problem, Reporter, Result, names};
 use crate::role::Mode;
 
 const READY_DEADLINE: Duration = Duration::from_secs(60);
@@ -159,6 +160,9 @@ impl<'a> Build<'_, 'a> {
             .await;
             reclaimed.map_err(|problem| problem.under(format!("{} could not be reclaimed", node.name)))?;
         }
+        if adoption::is_due(member) {
+            record::adopt(member.connection, &member.facts.record).await?;
+        }
         if member.has_joined && self.needs_proof(node) {
             record::set(member.connection, Flag::Unproved, true).await?;
         }
@@ -274,6 +278,13 @@ impl<'a> Build<'_, 'a> {
         if proved.is_ok() {
             self.await_ready(api, &changed).await;
         }
+        let is_without = |node: &&NodePlan| node.action != Action::Keep && node.member.facts.cni_configs.is_empty();
+        let bare = names(self.sound().filter(is_without).map(|node| &node.name));
+        if !bare.is_empty() && !self.layout.pod_network().is_installed() {
+            self.reporter.warn(format!(
+                "there is no pod network on {bare}, until a role of yours or the network's own pods bring one"
+            ));
+        }
     }
 
     /// Hearing of a newcomer needs no proof of its own: the newcomer's covers it.
@@ -315,7 +326,7 @@ impl<'a> Build<'_, 'a> {
 
     fn require_ready(&self, nodes: &[Node]) {
         for (node, state) in self.unready(nodes) {
-            let problem = Problem::new(format!("{} is not Ready", node.name)).cause(state.why());
+            let problem = Problem::new(format!("{} is not Ready", node.name)).cause(state.why()).symptom();
             self.ledger.fail(&node.name, problem.hint("look at `journalctl -u kubelet` there"));
         }
     }
@@ -353,5 +364,6 @@ async fn forget_members(api: Api<'_>, addresses: &[IpAddr]) -> Result<()> {
 fn kubeadm_failure(problem: Problem, headline: String) -> Problem {
     problem
         .under(headline)
+        .symptom()
         .hint("`journalctl -u kubelet` there may say more; the next `apply` clears the attempt and starts it afresh")
 }

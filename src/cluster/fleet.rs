@@ -2,8 +2,9 @@
 
 use futures::future::join_all;
 
+use super::adoption;
 use crate::host::{Depth, Facts, cargo};
-use crate::inventory::{Host, Inventory};
+use crate::inventory::{Cluster, Host, Inventory};
 use crate::kube::Api;
 use crate::model::{Name, Secrets};
 use crate::report::{Problem, Reporter, Result};
@@ -30,7 +31,7 @@ pub struct Survey<'a> {
     pub machines: Vec<Machine<'a>>,
     pub unreachable: Vec<(&'a Host, Problem)>,
     depth: Depth,
-    is_ipv6: bool,
+    pub cluster: Option<&'a Cluster>,
 }
 
 impl Machine<'_> {
@@ -71,7 +72,7 @@ impl<'a> Survey<'a> {
 
     async fn read(&mut self, hosts: Vec<(&'a Host, &'a Connection)>) {
         let all =
-            join_all(hosts.iter().map(|(host, connection)| Facts::gather(connection, host, self.depth, self.is_ipv6)))
+            join_all(hosts.iter().map(|(host, connection)| Facts::gather(connection, host, self.depth, self.cluster)))
                 .await;
         for ((host, connection), facts) in hosts.into_iter().zip(all) {
             match facts {
@@ -104,9 +105,16 @@ impl<'a> Fleet<'a> {
         self.survey_to(Depth::Quick, holder).await
     }
 
+    /// Only `apply` may change a cluster that has yet to be taken over.
     pub(super) async fn survey_to(&self, depth: Depth, holder: Option<&Holder>) -> Result<Survey<'_>> {
+        let survey = self.survey_as_found(depth, holder).await?;
+        holder.map_or(Ok(()), |_| adoption::require_recorded(&survey)).map(|()| survey)
+    }
+
+    pub(super) async fn survey_as_found(&self, depth: Depth, holder: Option<&Holder>) -> Result<Survey<'_>> {
         self.reporter.stage("Reading the hosts");
-        let mut survey = Survey { machines: Vec::new(), unreachable: Vec::new(), depth, is_ipv6: self.is_ipv6() };
+        let mut survey =
+            Survey { machines: Vec::new(), unreachable: Vec::new(), depth, cluster: self.inventory.cluster.as_ref() };
         let mut open = Vec::new();
         let logins = join_all(self.connections().map(async |(host, connection)| {
             self.reporter.working(&host.name, "logging in");
@@ -134,10 +142,6 @@ impl<'a> Fleet<'a> {
         cargo::deliver(host, &self.depot.get(download).await?, &download.name).await
     }
 
-    fn is_ipv6(&self) -> bool {
-        self.inventory.cluster.as_ref().is_some_and(|cluster| cluster.network.pods.first.is_ipv6())
-    }
-
     pub fn holds_a_lock(&self) -> bool {
         self.connections().any(|(_, connection)| connection.is_locked())
     }
@@ -149,7 +153,7 @@ impl<'a> Fleet<'a> {
         join_all(locked().map(|(_, connection)| connection.ask(&nothing))).await;
         for (host, connection) in locked().filter(|(host, _)| host.is_control_plane()) {
             let Ok(Facts { interface: Some(interface), record, .. }) =
-                Facts::gather(connection, host, Depth::Quick, self.is_ipv6()).await
+                Facts::gather(connection, host, Depth::Quick, self.inventory.cluster.as_ref()).await
             else {
                 continue;
             };

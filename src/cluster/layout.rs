@@ -104,7 +104,7 @@ fn second_address(cluster: &Cluster, member: &Member) -> Option<std::net::IpAddr
 }
 
 /// The names and addresses by which a control plane may be reached.
-fn certificate_names(host: &Host) -> impl Iterator<Item = String> {
+pub fn certificate_names(host: &Host) -> impl Iterator<Item = String> {
     let door = host.ssh.host.as_ref().and_then(|door| door.as_str().parse::<Address>().ok());
     [host.address.clone()].into_iter().chain(door).map(|address| address.to_string())
 }
@@ -206,5 +206,9 @@ fn peers(cluster: &Cluster, members: &[Member], snapshot: &Snapshot) -> Result<V
 /// The nodes' shares of the pod range that no part of is `taken`, lowest first.
 pub fn free_shares(network: Network, taken: impl IntoIterator<Item = Ranges>) -> impl Iterator<Item = Ranges> {
     let taken: BTreeSet<_> = taken.into_iter().flat_map(Ranges::iter).collect();
-    network.shares().filter(move |share| !share.iter().any(|range| taken.contains(&range)))
+    // Only a cluster that we did not build has ranges of another size.
+    let odd: Vec<_> = taken.iter().copied().filter(|range| ![24, 64].contains(&range.prefix_len())).collect();
+    network.shares().filter(move |share| {
+        !share.iter().any(|range| taken.contains(&range)) && !odd.iter().any(|range| share.overlaps(*range))
+    })
 }

@@ -46,6 +46,6 @@ impl<'a> Live<'a> {
                 return Err(problem.cause(last_problem.message()).hint("run `kubewright certs renew`"));
             }
         }
-        Err(last_problem.hint("look at `journalctl -u kubelet` there, and at the logs in /var/log/pods"))
+        Err(last_problem.symptom().hint("look at `journalctl -u kubelet` there, and at the logs in /var/log/pods"))
     }
 }

@@ -2,9 +2,12 @@
 
 pub mod apply;
 pub mod backup;
+pub mod census;
 pub mod certificates;
 pub mod discover;
+pub mod doctor;
 pub mod exec;
+pub mod export;
 pub mod kubeconfig;
 pub mod migrate;
 pub mod remove;
@@ -14,6 +17,7 @@ pub mod roll;
 pub mod status;
 pub mod upgrade;
 
+mod adoption;
 mod agenda;
 mod build;
 mod catalog;

@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use serde::Serialize;
 
+use super::adoption;
 use super::catalog::Catalog;
 use super::external_etcd::ExternalEtcd;
 use super::fleet::{Fleet, Survey};
@@ -115,7 +116,7 @@ pub async fn make<'a>(
         Some(seeding) => Member::under(cluster, Some(&seeding.backup.ca), survey),
         None => Member::all(cluster, survey)?,
     };
-    let members: Vec<_> = members
+    let mut members: Vec<_> = members
         .into_iter()
         .filter(is_concerned)
         .filter_map(|(_, member)| member.map_err(|problem| failures.push(problem)).ok())
@@ -123,7 +124,11 @@ pub async fn make<'a>(
     if !members.iter().any(|member| member.host.is_control_plane()) {
         Problem::any(std::mem::take(&mut failures))?;
     }
-    let origin = origin(cluster, fleet, survey, &members, seeding).await?;
+    let adopted = adoption::read(cluster, survey, &mut members).await?;
+    let mut origin = origin(cluster, fleet, survey, &members, seeding).await?;
+    if let Origin::Running(running) = &mut origin {
+        running.live.snapshot.shared = running.live.snapshot.shared.take().or(adopted);
+    }
     let control_plane = first_control_plane(cluster, &members, &origin)?;
 
     fleet.reporter.stage("Checking");
@@ -311,7 +316,8 @@ impl<'a> Planner<'_, 'a> {
     async fn plan(&self, member: Member<'a>, version: Version) -> Result<NodePlan<'a>> {
         let (may_change, is_node) = ((self.may_change)(member.host), member.host.is_node());
         let setup = self.kit.setup(&member, version, if may_change { Extent::Whole } else { Extent::Peers })?;
-        let changes = setup.run(&member, Mode::Plan).await?;
+        let mut changes = Vec::from_iter(adoption::is_due(&member).then(adoption::change));
+        changes.extend(setup.run(&member, Mode::Plan).await?);
         let wanted = || self.kit.layout.wanted_node(&member);
         let node_changes = match self.snapshot.node(member.name()) {
             _ if !may_change || !is_node => Vec::new(),

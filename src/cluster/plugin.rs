@@ -64,8 +64,8 @@ impl Plugin {
             options.checksum,
             origin
         ]);
-        let installed = Installed { release, digest: model::digest(inputs.to_string()) };
-        if present == Some(&installed) {
+        let installed = Installed { release, digest: model::digest(inputs.to_string()), options: json!(options) };
+        if present.is_some_and(|present| present.digest == installed.digest) {
             return Ok(None);
         }
 

@@ -7,7 +7,7 @@ use futures::future::{join, join_all};
 use super::fleet::Survey;
 use super::member::Member;
 use super::running::Running;
-use crate::checks::{self, Subject};
+use crate::checks::{self, Machine, Subject};
 use crate::host::probe::Errand;
 use crate::host::{Facts, Family};
 use crate::inventory::{Cluster, Endpoint, EtcdPlace, Host};
@@ -46,12 +46,15 @@ impl Preflight<'_, '_> {
         let everyone: Vec<(&Host, &Facts)> = self.members.iter().map(|member| (member.host, &member.facts)).collect();
         for ((member, version), reach) in newcomers.into_iter().zip(Problem::gather(outwards)?) {
             let findings = checks::preflight(&Subject {
-                host: member.host,
-                facts: &member.facts,
-                version: *version,
+                machine: Machine {
+                    host: member.host,
+                    facts: &member.facts,
+                    is_control_plane: member.host.is_control_plane(),
+                    version: *version,
+                    control_plane: &self.control_plane.facts,
+                    others: &everyone,
+                },
                 cluster: self.cluster,
-                control_plane: &self.control_plane.facts,
-                others: &everyone,
                 reach: &reach,
                 blocked_inwards: inwards
                     .blocked

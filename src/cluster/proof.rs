@@ -134,7 +134,7 @@ fn all_pass<T>(headline: &str, hint: &str, nodes: &[&Member], results: Vec<Resul
         .map(|(node, _)| node.name().as_str())
         .collect();
     let headline = format!("the cluster does not work: {headline} {}", failed.join(", "));
-    results.into_iter().collect::<Result<_>>().map_err(|problem| problem.under(headline).hint(hint))
+    results.into_iter().collect::<Result<_>>().map_err(|problem| problem.under(headline).symptom().hint(hint))
 }
 
 fn pod_object(name: &str, node: &Member, image: &str) -> Value {

@@ -138,6 +138,7 @@ impl<'a> Rolling<'_, 'a> {
             if started.elapsed() > READY_DEADLINE {
                 return Err(Problem::new(format!("{} is not Ready again", late.name()))
                     .cause(late.why())
+                    .symptom()
                     .hint("look at `journalctl -u kubelet` there"));
             }
             self.running.fleet.reporter.working(late.name(), "waiting to be Ready");
@@ -184,7 +185,7 @@ pub async fn drain<'n>(
     // A node that is not Ready would never let its pods go.
     let drains = nodes.iter().filter(|name| state(name).is_some_and(Node::is_ready)).map(async |name| {
         api.connection().reporter().changing(name, "drain");
-        let explain = |problem: Problem| problem.under(format!("{name} could not be drained within {} s", deadline.as_secs())).hint("it has been uncordoned. Make room for its pods, or give a longer --drain-timeout, and run the command again");
+        let explain = |problem: Problem| problem.under(format!("{name} could not be drained within {} s", deadline.as_secs())).symptom().hint("it has been uncordoned. Make room for its pods, or give a longer --drain-timeout, and run the command again");
         ledger.settle(name, Fate::Changed, api.drain(name.as_str(), deadline).await.map_err(explain))
     });
     match join_all(drains).await.into_iter().collect::<Result<(), _>>() {

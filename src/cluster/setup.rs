@@ -136,11 +136,19 @@ impl<'k, 'a> Kit<'k, 'a> {
             Extent::Kubeadm => ["packages", "images"].contains(&role),
             Extent::Whole | Extent::Upgrade => true,
         };
-        let roles = self
-            .catalog
-            .setup
-            .iter()
-            .filter(|(role, _)| is_within(role) && runs_on(role, member.host, self.layout.config.cluster));
+        // A node that something else set up keeps that set-up.
+        let is_ours = |role: &str| match role {
+            _ if member.facts.record.adoption.is_none() => true,
+            "packages" | "images" => matches!(extent, Extent::Kubeadm | Extent::Upgrade),
+            "containerd" => {
+                !member.host.containerd.config.is_empty()
+                    || (extent == Extent::Upgrade && member.has_another_containerd())
+            }
+            _ => role == "certificates",
+        };
+        let roles = self.catalog.setup.iter().filter(|(role, _)| {
+            is_within(role) && is_ours(role) && runs_on(role, member.host, self.layout.config.cluster)
+        });
         let call = |(_, role): &'a (_, _)| {
             Ok(Call { role, values: self.catalog.assign(role, member.host)?.values(Some(&self.fleet.secrets))? })
         };
@@ -172,6 +180,7 @@ impl<'k, 'a> Kit<'k, 'a> {
             foundations.leaving.into_iter().chain([foundations.network.pods]).flat_map(Ranges::iter).collect();
         json!({
             "tools": tools.filter(|tool| !member.facts.has(tool)).collect::<Vec<_>>(),
+            "is_adopted": member.facts.record.adoption.is_some(),
             "endpoint": cluster.endpoint.authority(),
             "balancer_port": cluster.endpoint.port_on(host),
             "vip": cluster.endpoint.vip().filter(|_| host.is_control_plane()).map(|_| &cluster.endpoint),
@@ -225,6 +234,7 @@ impl<'k, 'a> Kit<'k, 'a> {
             "install_containerd": wants_containerd && !replaces_containerd,
             "containerd_pin": pin.map(|pin| format!("={pin}")).unwrap_or_default(),
             "containerd": host.containerd,
+            "systemd_cgroups": settings.kubelet["cgroupDriver"] == "systemd",
             "plain_http_registry": config.sources.images.plain_http_host(),
             "kubeadm_configuration": configuration,
             "images_key": model::digest(json!([config.version, settings, config.cluster.kubeadm, config.sources.images]).to_string()),

@@ -164,6 +164,7 @@ fn drift(fleet: &Fleet, cluster: &Cluster, live: &Live, joined: &[Member]) -> Ve
         found.extend(node.is_cordoned_by_us().then(|| {
             format!("{} was left cordoned by a run that did not finish: run that command again", member.name())
         }));
+        found.extend(node.lacks_a_pod_network().then(|| format!("{} has no pod network", member.name())));
         let wanted = member.host.kubernetes.unwrap_or(cluster.kubernetes);
         let version = node.version().filter(|running| !wanted.admits(*running));
         found.extend(version.map(|running| format!("{} runs Kubernetes {running}, not {wanted}", member.name())));

@@ -386,5 +386,6 @@ impl<'a> Hop<'_, 'a> {
 fn failure(problem: Problem, member: &Member) -> Problem {
     problem
         .under(format!("{} could not be upgraded", member.name()))
+        .symptom()
         .hint("mend what is named above; `upgrade` then carries on from here")
 }

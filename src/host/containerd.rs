@@ -28,6 +28,8 @@ pub struct Wanted {
     /// For messages.
     pub file: String,
     pub pause_image: String,
+    /// As the kubelet has it.
+    pub systemd_cgroups: bool,
     pub root: Option<String>,
     /// The user's own keys, which win.
     pub extra: Value,
@@ -45,10 +47,8 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
     if installed < OLDEST {
         return Err(format!("containerd {installed} is too old: Kubernetes needs {OLDEST} or newer"));
     }
-    let (notes, rest): (Vec<_>, Vec<_>) = existing.split_inclusive('\n').partition(|line| line.starts_with(NOTE));
-    let earlier: Vec<Vec<String>> =
-        notes.iter().flat_map(|note| serde_json::from_str::<Vec<_>>(&note[NOTE.len()..])).flatten().collect();
-    let parsed = rest.concat().parse::<DocumentMut>();
+    let (rest, earlier) = without_note(existing);
+    let parsed = rest.parse::<DocumentMut>();
     let mut document = parsed.map_err(|error| format!("{} is not valid: {}", wanted.file, error.message()))?;
     let layout = match document.get("version").and_then(Item::as_integer) {
         Some(layout @ 2..) => layout,
@@ -84,6 +84,32 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
     }
     let note = if keys.is_empty() { String::new() } else { format!("{NOTE}{}\n", json!(keys)) };
     Ok(format!("{}\n{note}", document.to_string().trim_end_matches('\n')))
+}
+
+/// The keys of a `config.toml` that an inventory put there.
+pub fn inventorys_keys(existing: &str) -> Value {
+    let (rest, paths) = without_note(existing);
+    let (document, mut settings) = (rest.parse::<DocumentMut>().unwrap_or_default(), json!({}));
+    for path in paths {
+        if let Some(value) = path
+            .iter()
+            .try_fold(document.as_item(), |item, key| item.get(key))
+            .and_then(Item::as_value)
+            .and_then(as_json)
+        {
+            merge(&mut settings, &path.iter().rfold(value, |inner, key| json!({key: inner})));
+        }
+    }
+    settings
+}
+
+/// The rest of the file, and the paths that its note lists.
+fn without_note(existing: &str) -> (String, Vec<Vec<String>>) {
+    let (notes, rest): (Vec<_>, Vec<_>) = existing.split_inclusive('\n').partition(|line| line.starts_with(NOTE));
+    (
+        rest.concat(),
+        notes.iter().flat_map(|note| serde_json::from_str::<Vec<_>>(&note[NOTE.len()..])).flatten().collect(),
+    )
 }
 
 /// The path to each value that is not a table.
@@ -125,7 +151,7 @@ fn needed(document: &DocumentMut, layout: i64, installed: Version, wanted: &Want
         let others = listed.filter_map(|folder| folder.as_str()).filter(|folder| *folder != CNI_PROGRAMS);
         json!({"bin_dirs": ([CNI_PROGRAMS].into_iter().chain(others).collect::<Vec<_>>())})
     };
-    let runc = json!({"runtime_type": "io.containerd.runc.v2", "options": {"SystemdCgroup": true}});
+    let runc = json!({"runtime_type": "io.containerd.runc.v2", "options": {"SystemdCgroup": wanted.systemd_cgroups}});
     let mut images = match layout {
         2 => json!({"sandbox_image": wanted.pause_image}),
         _ => json!({"pinned_images": {"sandbox": wanted.pause_image}}),
@@ -182,6 +208,7 @@ mod tests {
         let wanted = Wanted {
             file: "config.toml".into(),
             pause_image: "registry.example/pause:3.10".into(),
+            systemd_cgroups: true,
             root: None,
             extra,
             in_use,

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::Os;
 use super::etcd::EtcdFacts;
-use super::record::{self, CaDigest, Record};
-use crate::inventory::Host;
+use super::record::{self, Adoption, CaDigest, Record};
+use crate::inventory::{Cluster, Host};
 use crate::model::{Cidr, Version};
 use crate::report::Result;
 use crate::ssh::{Connection, Reply, Script, template};
@@ -69,6 +69,9 @@ pub struct Facts {
     /// Kubernetes' files. This and the rest are gathered from a joined node only if they are asked for.
     #[serde(skip)]
     pub leftovers: Vec<String>,
+    /// What another tool has set up on this node in a way of its own, which we could not keep up.
+    #[serde(skip)]
+    pub foreign_parts: Vec<&'static str>,
     #[serde(skip)]
     pub cni_configs: Vec<String>,
     #[serde(skip)]
@@ -119,16 +122,34 @@ pub struct Listener {
 }
 
 impl Facts {
-    /// `is_ipv6` says which of its addresses a host's name stands for.
-    pub async fn gather(connection: &Connection, host: &Host, depth: Depth, is_ipv6: bool) -> Result<Self> {
+    pub async fn gather(connection: &Connection, host: &Host, depth: Depth, cluster: Option<&Cluster>) -> Result<Self> {
+        // Which of its addresses a host's name stands for.
+        let is_ipv6 = cluster.is_some_and(|cluster| cluster.network.pods.first.is_ipv6());
         let script = Script::to("read the host's facts")
             .set("is_thorough", depth == Depth::Thorough || host.runs_etcd)
             .set("address", &host.address)
             .set("family", if is_ipv6 { 6 } else { 4 })
-            .set("is_node", host.serves_the_cluster())
+            .set("is_node", host.serves_the_cluster() || depth == Depth::Thorough)
             .set("containerd_root", host.containerd.root.as_ref().map_or("/var/lib/containerd", |root| root.as_str()))
             .set("record", record::FOLDER);
-        Self::parse(&connection.ask(&script.code(template!("host/facts.sh"))).await?.ok()?)
+        let mut facts = Self::parse(&connection.ask(&script.code(template!("host/facts.sh"))).await?.ok()?)?;
+        if let Some(cluster) = cluster.filter(|cluster| facts.is_claimed_by(cluster)) {
+            let record = &mut facts.record;
+            (record.cluster, record.ca) = (Some(cluster.name.to_string()), facts.ca.clone());
+            record.adoption = Some(Adoption::Claimed);
+        }
+        Ok(facts)
+    }
+
+    fn is_claimed_by(&self, cluster: &Cluster) -> bool {
+        let has_its_ca =
+            cluster.adopt.as_ref().zip(self.ca.as_ref()).is_some_and(|(named, own)| named.as_str() == own.as_str());
+        has_its_ca && self.record.cluster.is_none() && self.has_kubernetes_file("kubelet.conf")
+    }
+
+    /// Knows of those in `leftovers`.
+    pub fn has_kubernetes_file(&self, path: &str) -> bool {
+        self.leftovers.iter().any(|found| found.strip_prefix("/etc/kubernetes/") == Some(path))
     }
 
     /// Its address of the other family, on the link that has the inventory's.
@@ -190,11 +211,21 @@ impl Facts {
             api_server: word("api-server", 0).parse().ok(),
             etcd: EtcdFacts::parse(reply),
             leftovers: all("leftover").map(|frame| frame.text().into()).collect(),
+            foreign_parts: all("foreign").map(|frame| foreign_part(&frame.detail)).collect(),
             cni_configs: all("cni-config").map(|frame| frame.text().into()).collect(),
             listeners: text("listeners").lines().filter_map(listener).collect(),
             containerd: super::containerd::version(&text("containerd")),
             kubelet: word("kubelet", 1).parse().ok(),
         })
+    }
+}
+
+fn foreign_part(sign: &str) -> &'static str {
+    match sign {
+        "/etc/kubernetes/kubelet.env" => "Kubespray's kubelet settings",
+        "/etc/etcd.env" => "an etcd unit of Kubespray's or KubeKey's",
+        "runtime" => "a runtime other than containerd",
+        _ => "a kubelet unit that is not the package's",
     }
 }
 
@@ -228,7 +259,7 @@ fn route(line: &str) -> Option<Route> {
     Some(Route {
         to,
         device: word_after(line, "dev")?.to_owned(),
-        is_from_bird: word_after(line, "proto") == Some("bird"),
+        is_from_bird: matches!(word_after(line, "proto"), Some("bird" | "80")),
     })
 }
 
@@ -238,7 +269,7 @@ fn listener(line: &str) -> Option<Listener> {
 }
 
 /// A loopback server inside a pod is the pod itself, which makes CoreDNS loop.
-fn works_in_pods(resolv_conf: &str) -> bool {
+pub fn works_in_pods(resolv_conf: &str) -> bool {
     let is_server = |line: &&str| line.trim_start().starts_with("nameserver");
     let servers: Vec<_> =
         resolv_conf.lines().filter(is_server).filter_map(|line| word_after(line, "nameserver")).collect();

@@ -8,5 +8,5 @@ mod os;
 pub mod probe;
 pub mod record;
 
-pub use facts::{Depth, Facts, Interface, Listener, Route};
+pub use facts::{Depth, Facts, Interface, Listener, Route, works_in_pods};
 pub use os::{Family, Os};

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `format` | `1` |
 //! | `cluster`, `node`, `ca` | the cluster's name, the name that the host joined under, and the digest of the CA |
+//! | `adopted` | present on a node that something else set up, until it is reset |
 //! | `former-ca` | after a reset, the CA that was, by which a node that missed the reset is known |
 //! | `journal` | `init`, `join`, `restore` or `reset`, from just before that starts until it has succeeded |
 //! | `settings`, `before-change/` | what kubeadm last gave this node, as JSON; during a change to that, what to go back to |
@@ -38,6 +39,7 @@ pub struct Record {
     pub node: Option<String>,
     pub ca: Option<CaDigest>,
     pub former_ca: Option<CaDigest>,
+    pub adoption: Option<Adoption>,
     /// The list of nodes, as this host last heard it.
     pub peers: String,
     pub settings: Option<String>,
@@ -48,6 +50,14 @@ pub struct Record {
     pub unfinished: Option<Operation>,
     pub unproved: bool,
     pub tickets: Vec<String>,
+}
+
+/// Of a node that something else set up.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Adoption {
+    /// The inventory claims it, and the record says here what it is to say on the host.
+    Claimed,
+    Recorded,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -104,6 +114,7 @@ impl Record {
             node: entry("node"),
             ca: entry("ca").map(CaDigest),
             former_ca: entry("former-ca").map(CaDigest),
+            adoption: has("adopted").then_some(Adoption::Recorded),
             peers: entry("peers").unwrap_or_default(),
             settings: entry("settings"),
             is_unsettled: has("before-change"),
@@ -121,6 +132,20 @@ impl Record {
 /// A script that can write to the record.
 pub fn script(purpose: impl ToString) -> Script {
     Script::to(purpose).set("record", FOLDER).set("record_format", FORMAT).code(template!("host/record.sh"))
+}
+
+/// Writes what `claimed` says. `cluster` comes last, since it is what makes the rest count.
+pub async fn adopt(host: &Connection, claimed: &Record) -> Result<()> {
+    let entries = [
+        ("adopted", Some("")),
+        ("node", Some(host.name().as_str())),
+        ("settings", claimed.settings.as_deref()),
+        ("ca", claimed.ca.as_ref().map(CaDigest::as_str)),
+        ("cluster", claimed.cluster.as_deref()),
+    ];
+    let write =
+        |script: Script, (name, value): (&str, Option<&str>)| script.call("note", [name, value.unwrap_or_default()]);
+    host.change(&entries.into_iter().fold(script("write the host's record"), write)).await?.ok().map(drop)
 }
 
 /// An entry that says all by being there.

@@ -28,8 +28,8 @@ pub use pattern::Pattern;
 pub use roles::{Phase, RoleUse, Variable};
 
 use crate::model::{
-    AbsolutePath, Address, CheckName, GroupName, ImageRepository, LabelKey, LabelValue, Name, RoleName, SecretSource,
-    SshWord, Taint, Url, Version, VersionPrefix, WantedVersion,
+    AbsolutePath, Address, CheckName, Checksum, GroupName, ImageRepository, LabelKey, LabelValue, Name, RoleName,
+    SecretSource, SshWord, Taint, Url, Version, VersionPrefix, WantedVersion,
 };
 use crate::report::{Problem, Result};
 use yaml::{At, Document, Mistake};
@@ -99,6 +99,8 @@ impl Inventory {
 pub struct Cluster {
     pub name: Name,
     pub kubernetes: WantedVersion,
+    /// The digest of the CA of a cluster that something else built, whose nodes count as ours.
+    pub adopt: Option<Checksum>,
     pub network: Network,
     pub network_options: NetworkOptions,
     pub endpoint: Endpoint,

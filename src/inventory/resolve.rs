@@ -65,6 +65,7 @@ fn cluster(file: &File, hosts: &[Host], folder: &Path) -> Result<Cluster, Mistak
     Ok(Cluster {
         name,
         kubernetes,
+        adopt: file.adopt.clone(),
         endpoint: Endpoint::new(&file.endpoint, hosts, &network)?,
         network,
         network_options: network::options(&file.network, folder)?,

@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer};
 use super::yaml::{At, List, Loose, OrText};
 use super::{Access, Containerd, Content, KubeadmKind, LabOs, RoleUse, Settings, SourceSettings, endpoint, network};
 use crate::model::{
-    AbsolutePath, CheckName, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, Taint, WantedVersion,
+    AbsolutePath, CheckName, Checksum, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, Taint,
+    WantedVersion,
 };
 
 /// Names, perhaps with a range, each with an address or a full entry.
@@ -21,6 +22,7 @@ pub type Section = IndexMap<At<String>, At<OrText<Entry>>>;
 pub struct File {
     pub name: Option<Name>,
     pub kubernetes: Option<At<WantedVersion>>,
+    pub adopt: Option<Checksum>,
     pub ssh: Option<At<OrText<Access>>>,
     pub control_planes: Section,
     pub workers: Section,

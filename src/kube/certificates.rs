@@ -52,6 +52,22 @@ pub fn first_expiry(pems: &str) -> Option<Timestamp> {
     Pem::iter_from_buffer(pems.as_bytes()).flatten().filter_map(end).min()
 }
 
+/// The node that a kubelet's certificate is for.
+pub fn node_name(pem: &str) -> Option<String> {
+    let pem = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
+    Some(
+        pem.parse_x509()
+            .ok()?
+            .subject()
+            .iter_common_name()
+            .next()?
+            .as_str()
+            .ok()?
+            .strip_prefix("system:node:")?
+            .to_owned(),
+    )
+}
+
 /// What the daily timer runs on the host of this name.
 pub fn timer_script(node: &Name) -> String {
     let code = [

@@ -41,7 +41,19 @@ struct List {
 
 impl Etcd<'_> {
     pub async fn roster(self) -> Result<Roster> {
-        let reply = self.ask(self.script("list etcd's members").code("roster")).await?;
+        self.roster_by(self.script("list etcd's members")).await
+    }
+
+    /// The same within seconds, also from an etcd that has no quorum.
+    pub async fn glance(self) -> Result<Roster> {
+        self.roster_by(
+            scripts::on(self.0, "list etcd's members").code("health_seconds=2; find_etcd; pick_member etcd_curl"),
+        )
+        .await
+    }
+
+    async fn roster_by(self, script: Script) -> Result<Roster> {
+        let reply = self.ask(script.code("roster")).await?;
         let List { mut members } = serde_json::from_str(&reply.get("members").unwrap_or_default())
             .context("etcd's list of members is not JSON")?;
         let healthy = reply.get("healthy").unwrap_or_default();
@@ -168,7 +180,7 @@ impl Roster {
         }
     }
 
-    fn voters(&self) -> impl Iterator<Item = &EtcdMember> {
+    pub fn voters(&self) -> impl Iterator<Item = &EtcdMember> {
         self.0.iter().filter(|member| !member.is_learner)
     }
 

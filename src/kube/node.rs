@@ -21,7 +21,7 @@ pub(super) const OUR_CORDON: &str = "kubewright/cordoned";
 
 const NOTE: &str = "note which labels and taints are the inventory's";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Deserialize)]
 pub struct Node(pub(super) Value);
 
 impl Node {
@@ -36,6 +36,38 @@ impl Node {
     /// What Kubernetes says about the node's readiness.
     pub fn why(&self) -> &str {
         self.readiness().and_then(|condition| condition["message"].as_str()).unwrap_or("its kubelet has never reported")
+    }
+
+    pub fn lacks_a_pod_network(&self) -> bool {
+        !self.is_ready() && self.why().contains("NetworkPluginNotReady")
+    }
+
+    /// What Kubernetes says of a condition that holds.
+    pub fn condition(&self, kind: &str) -> Option<&str> {
+        let holds = |condition: &&Value| condition["type"] == kind && condition["status"] == "True";
+        items(&self.0["status"]["conditions"]).find(holds)?["message"].as_str()
+    }
+
+    pub fn system(&self) -> &str {
+        self.0["status"]["nodeInfo"]["osImage"].as_str().unwrap_or_default()
+    }
+
+    /// Those that people chose, and not Kubernetes.
+    pub fn chosen_labels(&self) -> Map<String, Value> {
+        let labels = self.0["metadata"]["labels"].as_object().into_iter().flatten();
+        labels
+            .filter(|(key, _)| is_chosen(key) && *key != CONTROL_PLANE)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+
+    pub fn chosen_taints(&self) -> Vec<Taint> {
+        let taint = |entry: &Value| {
+            let [key, value, effect] =
+                ["key", "value", "effect"].map(|field| entry[field].as_str().unwrap_or_default());
+            format!("{key}={value}:{effect}").parse().ok().filter(|_| is_chosen(key))
+        };
+        items(&self.0["spec"]["taints"]).filter_map(taint).collect()
     }
 
     pub fn is_cordoned(&self) -> bool {
@@ -127,6 +159,18 @@ impl Node {
     fn annotation(&self, key: &str) -> &str {
         self.0["metadata"]["annotations"][key].as_str().unwrap_or_default()
     }
+}
+
+fn is_chosen(key: &str) -> bool {
+    let automatic = [
+        "kubernetes.io/",
+        "beta.kubernetes.io/",
+        "node.kubernetes.io/",
+        "node.cloudprovider.",
+        "feature.node.",
+        "node-role.kubernetes.io/master",
+    ];
+    !automatic.iter().any(|start| key.starts_with(start))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -42,6 +42,8 @@ pub struct Installed {
     pub release: Version,
     /// Of all that went into it.
     pub digest: String,
+    /// The inventory's, for `export`.
+    pub options: Value,
 }
 
 /// What every node must know about every other.

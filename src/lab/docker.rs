@@ -1,6 +1,10 @@
 //! A lab's containers.
 
+use std::io::IsTerminal;
 use std::net::Ipv4Addr;
+
+use anyhow::Context;
+use serde::Serialize;
 
 use super::Mode;
 use super::inventory::{BALANCER_NAME, ipv6_address};
@@ -39,26 +43,96 @@ const BOOTED: &str =
     "until systemctl is-system-running --wait 2>/dev/null | grep -qE 'running|degraded'; do sleep 0.1; done
 cut -d ' ' -f 1,2 /etc/ssh/ssh_host_ed25519_key.pub";
 
+/// A queue that loses every packet. Unlike a link that is taken down, it leaves routes and addresses as they are.
+const CUT: &str = "tc qdisc replace dev eth0 root pfifo limit 0";
+const IS_CUT: &str = "tc qdisc show dev eth0 | grep -q 'limit 0p'";
+
+#[derive(Serialize)]
 pub struct Container {
+    #[serde(skip)]
     id: String,
+    pub lab: String,
     pub host: String,
     pub address: Ipv4Addr,
+    /// Docker's word for it, or `cut off`.
+    pub state: String,
+    #[serde(skip)]
     image: String,
 }
 
-pub async fn containers(lab: &Name) -> Result<Vec<Container>> {
-    let format = r#"--format={{.ID}} {{.Label "kubewright.host"}} {{.Label "kubewright.address"}} {{.Label "kubewright.image"}}"#;
-    let listing = docker(["ps", "--all", &format!("--filter=label=kubewright.lab={lab}"), format]).await?;
+#[derive(Clone, Copy)]
+pub enum Switch {
+    Stop,
+    Cut,
+    Start,
+}
+
+/// Those of one lab, or of all.
+pub async fn containers(lab: Option<&Name>) -> Result<Vec<Container>> {
+    let labels =
+        ["lab", "host", "address", "image"].map(|name| format!(r#"{{{{.Label "kubewright.{name}"}}}}"#)).join(" ");
+    let filter = format!("--filter=label=kubewright.lab{}", lab.map(|lab| format!("={lab}")).unwrap_or_default());
+    let listing = docker(["ps", "--all", &filter, &format!("--format={{{{.ID}}}} {{{{.State}}}} {labels}")]).await?;
     let container = |line: &str| {
-        let [id, host, address, image] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-        Some(Container {
-            id: id.to_owned(),
-            host: host.to_owned(),
-            address: address.parse().ok()?,
-            image: image.to_owned(),
-        })
+        let [id, state, lab, host, address, image] =
+            line.split(' ').map(String::from).collect::<Vec<_>>().try_into().ok()?;
+        Some(Container { id, lab, host, address: address.parse().ok()?, state, image })
     };
     Ok(listing.lines().filter_map(container).collect())
+}
+
+impl Container {
+    pub async fn switch(&self, switch: Switch) -> Result<()> {
+        match switch {
+            Switch::Stop => docker(["stop", "--time=20", &self.id]).await.map(drop),
+            Switch::Cut => self.require_running().map(|()| self.run(CUT))?.await,
+            Switch::Start => {
+                docker(["start", &self.id]).await?;
+                self.run(&format!("! {IS_CUT} || tc qdisc delete dev eth0 root; {BOOTED}")).await
+            }
+        }
+    }
+
+    pub async fn look_for_a_cut(&mut self) {
+        if self.require_running().is_ok() && self.run(IS_CUT).await.is_ok() {
+            self.state = "cut off".to_owned();
+        }
+    }
+
+    pub async fn shell(&self, command: &[String]) -> Result<bool> {
+        self.require_running()?;
+        let mode = if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() { "-it" } else { "-i" };
+        let mut shell = tokio::process::Command::new("docker");
+        shell
+            .args(["exec", mode, "--workdir=/root", &self.id])
+            .args(command)
+            .args(command.is_empty().then_some(["bash", "-l"]).iter().flatten());
+        Ok(shell.status().await.context("cannot run docker")?.success())
+    }
+
+    fn require_running(&self) -> Result<()> {
+        if self.state == "running" {
+            return Ok(());
+        }
+        Err(Problem::new(format!("the lab's {} is not running", self.host))
+            .hint(format!("run `kubewright lab start {}`", self.host)))
+    }
+
+    async fn run(&self, script: &str) -> Result<()> {
+        docker(["exec", &self.id, "timeout", "120", "sh", "-c", script]).await.map(drop)
+    }
+}
+
+/// Whether containers' addresses mean nothing on this machine, as with Docker Desktop.
+pub async fn is_in_a_virtual_machine() -> Result<bool> {
+    Ok(!cfg!(target_os = "linux")
+        || docker(["version", "--format={{.Server.Platform.Name}}"]).await?.contains("Desktop"))
+}
+
+/// An entry of an SSH configuration that leads through Docker to the host's sshd. It is shut while the host is cut off.
+pub fn ssh_door(network: &LabNetwork, host: &Name, address: Ipv4Addr) -> String {
+    let relay = format!("{IS_CUT} && exit; exec 3<>/dev/tcp/%h/22; cat <&3 & cat >&3; kill $!").replace('\'', "\"");
+    format!("Host {address}\n  ProxyCommand docker exec -i {}_{host} bash -c '{relay}'\n", network.name)
 }
 
 /// An orderly stop first: a killed host can leave a pod's cgroup frozen, and then cannot be removed.

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use serde_json::{Map, Value, json};
 
+use super::Mode;
 use crate::inventory::{Cluster, Content, Endpoint, EtcdPlace, Host, Inventory, Location, RoleUse, yaml};
 use crate::model::{AbsolutePath, Name, merge};
 use crate::report::{Problem, Result};
@@ -35,8 +36,7 @@ pub fn is_ours(path: &Path) -> bool {
 pub fn render(original: &Inventory, name: &Name, places: &Places, keys: &Path, with_roles: bool) -> Result<String> {
     let mirror = places.mirror;
     // The user's SSH configuration is left out too: it may send these addresses through a jump host.
-    let ssh =
-        json!({"user": "ops", "key": keys.join("key"), "known_hosts": keys.join("known_hosts"), "config": "/dev/null"});
+    let ssh = json!({"user": "ops", "key": keys.join("key"), "known_hosts": keys.join("known_hosts"), "config": keys.join("ssh_config")});
     let mut file = json!({"name": format!("{:.59}-lab", name)});
     if let Some(cluster) = &original.cluster {
         merge(
@@ -116,6 +116,34 @@ pub fn render(original: &Inventory, name: &Name, places: &Places, keys: &Path, w
         merge(&mut file, &without_blanks(json!({"folder": folder, "roles": roles, "replace": original.replace})));
     }
     Ok(format!("{HEADER}{}", yaml::write(&file)?))
+}
+
+/// What `render` puts in place of the original's, in words.
+pub fn substitutes(original: &Inventory, mode: Mode, with_roles: bool) -> Vec<String> {
+    let (is_closed, cluster) = (mode == Mode::Closed, original.cluster.as_ref());
+    let has = |test: fn(&Cluster) -> bool| cluster.is_some_and(test);
+    let has_roles = !original.roles.is_empty() || !original.replace.is_empty();
+    let systems =
+        if is_closed { "stand-ins for Ubuntu 24.04 and CentOS Stream 9" } else { "Ubuntu 24.04 and CentOS Stream 9" };
+    let all = [
+        (true, format!("the name, the addresses and `ssh` are its own, and the hosts are {systems}")),
+        (cluster.is_some(), "kube-proxy leaves the connection table alone, and containerd the OOM scores".to_owned()),
+        (is_closed, "`sources` is its own mirror".to_owned()),
+        (is_closed && cluster.is_some(), format!("etcd is {ETCD_VERSION}")),
+        (has(|cluster| cluster.endpoint.vip().is_some()), "the virtual IP is another".to_owned()),
+        (
+            has(|cluster| matches!(cluster.endpoint, Endpoint::Balancer { .. })),
+            "a container with haproxy is the endpoint".to_owned(),
+        ),
+        (has(|cluster| cluster.etcd == EtcdPlace::Existing), "etcd runs on the control planes".to_owned()),
+        (has(|cluster| cluster.network_options.interface.is_some()), "`network.interface` is left out".to_owned()),
+        (
+            has(|cluster| cluster.adopt.is_some()),
+            "the cluster is built by kubewright, and has a pod network only if a role installs one".to_owned(),
+        ),
+        (has_roles && !with_roles, "your roles are left out; --roles runs them".to_owned()),
+    ];
+    all.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words).collect()
 }
 
 fn network(cluster: &Cluster) -> Result<Value> {

@@ -17,7 +17,8 @@ use futures::future::join_all;
 use crate::inventory::{Endpoint, Host, Inventory, LabOs};
 use crate::model::Name;
 use crate::report::{Problem, Reporter, Result};
-use docker::{Container, HostSpec};
+use docker::HostSpec;
+pub use docker::{Container, Switch};
 use inventory::Places;
 use network::LabNetwork;
 use parts::Parts;
@@ -29,6 +30,23 @@ pub enum Mode {
     Open,
     /// Stand-in images and a mirror of our own. Nothing leaves the lab.
     Closed,
+}
+
+#[derive(Clone, Copy)]
+pub struct Wishes {
+    pub mode: Mode,
+    pub with_roles: bool,
+    pub through_docker: bool,
+}
+
+/// The hosts of every lab on this machine.
+pub async fn list() -> Result<Vec<Container>> {
+    tool::require(&["docker"])?;
+    let mut hosts = docker::containers(None).await?;
+    hosts.retain(|container| !container.host.starts_with('_'));
+    hosts.sort_by(|a, b| (&a.lab, a.address).cmp(&(&b.lab, b.address)));
+    join_all(hosts.iter_mut().map(Container::look_for_a_cut)).await;
+    Ok(hosts)
 }
 
 pub struct Lab<'a> {
@@ -61,8 +79,9 @@ impl<'a> Lab<'a> {
         format!("{}.lab.kubeconfig", self.name).into()
     }
 
-    /// Starts the hosts that are not running yet, and writes the lab's inventory.
-    pub async fn up(&self, mode: Mode, with_roles: bool, cache_root: &Path) -> Result<()> {
+    /// Starts the hosts that are not running yet, and writes the lab's inventory. Returns what that has in place of the original's.
+    pub async fn up(&self, wishes: Wishes, cache_root: &Path) -> Result<Vec<String>> {
+        let Wishes { mode, with_roles, through_docker } = wishes;
         let path = self.inventory_path();
         if path.exists() && !inventory::is_ours(&path) {
             return Err(
@@ -79,7 +98,7 @@ impl<'a> Lab<'a> {
             Some(network) => network,
             None => LabNetwork::create(&self.name, parts.tag(), mode, self.original).await?,
         };
-        let running = docker::containers(&self.name).await?;
+        let running = docker::containers(Some(&self.name)).await?;
         if mode == Mode::Closed {
             docker::start_mirror(&self.name, &network, &parts, &running).await?;
         }
@@ -120,20 +139,46 @@ impl<'a> Lab<'a> {
             docker::start_balancer(&spare, address.port, control_planes.map(|(_, address)| *address), &running).await?;
         }
 
+        let is_indirect = through_docker || docker::is_in_a_virtual_machine().await?;
+        let doors = self.original.hosts.iter().zip(&addresses).filter(|_| is_indirect);
+        let config: String = doors.map(|(host, address)| docker::ssh_door(&network, &host.name, *address)).collect();
+        fs::write(self.state.join("ssh_config"), config).context("cannot write the lab's SSH configuration")?;
+
         let places = Places {
             hosts: addresses,
             endpoint: network.endpoint(),
             mirror: (mode == Mode::Closed).then(|| network.mirror()),
         };
         let text = inventory::render(self.original, &self.name, &places, &self.state, with_roles)?;
-        Ok(fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?)
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(inventory::substitutes(self.original, mode, with_roles))
+    }
+
+    pub async fn switch(&self, hosts: &[&Name], switch: Switch) -> Result<()> {
+        let containers = Problem::gather(join_all(hosts.iter().map(|host| self.container(host))).await)?;
+        Problem::gather(join_all(containers.iter().map(|container| container.switch(switch))).await).map(drop)
+    }
+
+    /// Whether the shell or the command succeeded.
+    pub async fn shell(&self, host: &Name, command: &[String]) -> Result<bool> {
+        self.container(host).await?.shell(command).await
+    }
+
+    async fn container(&self, host: &Name) -> Result<Container> {
+        tool::require(&["docker"])?;
+        let found =
+            docker::containers(Some(&self.name)).await?.into_iter().find(|container| container.host == host.as_str());
+        found.ok_or_else(|| {
+            Problem::new(format!("the lab {} has no host named {host}", self.name))
+                .hint("`lab list` shows what there is, and `lab up` starts it")
+        })
     }
 
     /// Removes the lab, and says whether there was one. The cache stays.
     pub async fn down(&self) -> Result<bool> {
         tool::require(&["docker"])?;
         self.reporter.stage("Removing the lab");
-        docker::remove(&docker::containers(&self.name).await?).await?;
+        docker::remove(&docker::containers(Some(&self.name)).await?).await?;
         let existed = LabNetwork::remove(&self.name).await?;
         if self.state.exists() {
             fs::remove_dir_all(&self.state).context("cannot remove the lab's keys")?;

@@ -40,6 +40,11 @@ impl Cidr {
         self.holds(other) || other.holds(self)
     }
 
+    /// The address at this distance from its first.
+    pub fn nth(self, distance: usize) -> Option<IpAddr> {
+        self.subnets(self.0.max_prefix_len()).nth(distance).map(Self::first)
+    }
+
     pub fn subnets(self, prefix_len: u8) -> impl Iterator<Item = Self> {
         self.0.subnets(prefix_len).into_iter().flatten().map(Self)
     }

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 pub use event::Event;
 pub use problem::{Problem, Result};
-pub use text::{closest, count, diff, hide, json, names, printable, table};
+pub use text::{closest, count, diff, hide, json, names, printable, scrubbed, table};
 
 use log::Log;
 use progress::Progress;

@@ -24,6 +24,8 @@ struct Parts {
     others: Vec<Problem>,
     #[serde(skip)]
     bad_input: bool,
+    #[serde(skip)]
+    is_a_symptom: bool,
 }
 
 impl Problem {
@@ -64,6 +66,16 @@ impl Problem {
     pub fn at_run_time(mut self) -> Self {
         self.0.bad_input = false;
         self
+    }
+
+    /// Marks a failure that says what went wrong in the cluster, and not why. `doctor` is then asked.
+    pub fn symptom(mut self) -> Self {
+        self.0.is_a_symptom = true;
+        self
+    }
+
+    pub fn is_a_symptom(&self) -> bool {
+        self.0.is_a_symptom
     }
 
     pub fn cause(mut self, cause: impl ToString) -> Self {

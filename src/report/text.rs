@@ -1,9 +1,11 @@
 //! Turning what hosts and files say into text that is safe and pleasant to print.
 
+use std::borrow::Cow;
 use std::fmt::Display;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{LazyLock, PoisonError, RwLock};
 use std::time::Duration;
 
+use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
@@ -39,6 +41,21 @@ pub fn printable(text: &str) -> String {
         }
     }
     safe
+}
+
+/// `text` without what looks like a secret that we were never told of: a key, a token, a login in a URL.
+pub fn scrubbed(text: &str) -> Cow<'_, str> {
+    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+        let forms = [
+            r"-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
+            r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
+            r"\beyJ[\w-]+\.[\w-]+\.[\w-]+",
+            r"(?<scheme>://)[^/\s@]+(?<at>@)",
+            r#"(?i)(?<name>(?:password|passwd|secret|token|[_-]key|apikey)\\?["']?\s?[=:] ?|bearer |basic )\S+"#,
+        ];
+        Regex::new(&forms.join("|")).expect("this is a regular expression")
+    });
+    SECRET.replace_all(text, "${scheme}${name}[secret]${at}")
 }
 
 /// `value` as one line of JSON, without secrets.
@@ -114,4 +131,16 @@ mod tests {
         assert_eq!(closest("Worker", keys), Some("workers"));
         assert_eq!(closest("zebra", keys), None);
     }
+}
+
+#[test]
+fn what_looks_like_a_secret_is_scrubbed() {
+    let text = "join abcdef.0123456789abcdef via http://ops:pw@proxy:3128 --client-secret=a Bearer b eyJa.b.c";
+    assert_eq!(
+        scrubbed(text),
+        "join [secret] via http://[secret]@proxy:3128 --client-secret=[secret] Bearer [secret] [secret]"
+    );
+    assert_eq!(scrubbed("a\n-----BEGIN RSA PRIVATE KEY-----\nb"), "a\n[secret]");
+    let harmless = "--token-auth-file=/etc/tokens resources: [secrets] authorization-mode=Node,RBAC";
+    assert_eq!(scrubbed(harmless), harmless);
 }

@@ -4,6 +4,9 @@ mod depot;
 
 pub use depot::{Depot, Download, Stock, Voucher};
 
+use regex::Regex;
+use serde_json::{Value, json};
+
 use crate::inventory::{Preset, ReleaseVersions, SourceSettings};
 use crate::model::{ImageRepository, Minor, Version};
 
@@ -128,6 +131,25 @@ impl Sources {
     }
 }
 
+/// The `sources` of an inventory, from the URLs in its hosts' repository files and the cluster's image repository.
+pub fn recognise(urls: &[&str], images: &str) -> Value {
+    let first = |pattern: &str| {
+        let pattern = Regex::new(pattern).expect("this is a regular expression");
+        urls.iter().find_map(|url| Some(pattern.captures(url)?[1].to_owned()))
+    };
+    let packages =
+        first(r"^(.*)/core:/stable:/v1\.\d+/").or_else(|| Some(first(r"^(.*/v)1\.\d+/(?:deb|rpm)\b")? + "{minor}"));
+    let is_china = packages.as_deref() == Some(CHINA.packages);
+    let preset = if is_china { CHINA } else { UPSTREAM };
+    let unusual = |found: Option<String>, usual: &str| found.filter(|found| found != usual);
+    json!({
+        "preset": is_china.then_some(Preset::China),
+        "packages": unusual(packages, preset.packages),
+        "containerd": unusual(first(r"^(.*)/linux/(?:centos|fedora)/.*/stable"), preset.containerd),
+        "images": unusual(Some(images.to_owned()).filter(|images| !images.is_empty()), preset.images),
+    })
+}
+
 /// The kubeadm releases in a package index.
 pub fn versions_in(index: &str) -> Vec<Version> {
     let kubeadm = index.split("\n\n").filter(|entry| entry.lines().any(|line| line == "Package: kubeadm"));
@@ -149,6 +171,20 @@ mod tests {
         assert_eq!(upstream.dns_images(Minor(24)).as_deref(), Some("registry.k8s.io/coredns"));
         let china = Sources::new(&SourceSettings { preset: Preset::China, ..SourceSettings::default() });
         assert_eq!(china.packages(Minor(30)), "https://mirrors.aliyun.com/kubernetes-new/core/stable/v1.30");
+    }
+
+    #[test]
+    fn a_preset_or_a_mirror_is_known_by_its_urls() {
+        let china = recognise(&[&format!("{}/rpm/", CHINA.packages.replace("{minor}", "1.30"))], CHINA.images);
+        assert_eq!(china, json!({"preset": "china", "packages": null, "containerd": null, "images": null}));
+        let own = recognise(
+            &["http://m/k8s/core:/stable:/v1.34/deb/", "http://m/d/linux/centos/9/$basearch/stable"],
+            UPSTREAM.images,
+        );
+        assert_eq!(
+            own,
+            json!({"preset": null, "packages": "http://m/k8s", "containerd": "http://m/d", "images": null})
+        );
     }
 
     #[test]

@@ -15,12 +15,12 @@ etcd_curl() {
 }
 
 is_healthy() {
-    etcd_curl --max-time 5 "$1/health" 2>/dev/null | grep -q '"health": *"true"'
+    etcd_curl --max-time "${health_seconds:-5}" "$1/health" 2>/dev/null | grep -q '"health": *"true"'
 }
 
-# Sets $etcd to a healthy member, or else to any that answers.
+# pick_member [TEST]: sets $etcd to a healthy member, or else to any that answers.
 pick_member() {
-    for test in is_healthy etcd_curl; do
+    for test in "${1:-is_healthy}" etcd_curl; do
         for etcd in $(echo "$etcd_servers" | tr , ' '); do
             ! "$test" "$etcd" >/dev/null || return 0
         done

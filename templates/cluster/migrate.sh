@@ -4,7 +4,7 @@
 leave_range() {
     systemctl stop kubelet
     ctr -n k8s.io tasks ls | while read -r task pid state; do
-        [ "$state" = RUNNING ] && [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/1/ns/net)" ] && echo "$task" || :
+        [ "$state" != RUNNING ] || [ "$(readlink "/proc/$pid/ns/net")" = "$(readlink /proc/1/ns/net)" ] || echo "$task"
     done | while read -r task; do
         ctr -n k8s.io tasks kill --all --signal SIGKILL "$task" || true
     done

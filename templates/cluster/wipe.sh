@@ -32,7 +32,7 @@ wipe_node() {
         exit 1
     fi
     [ ! -s "$record/etcd-data" ] || rm -rf "$(cat "$record/etcd-data")/member"
-    rm -rf "$record"/tickets/* "$record/ca" "$record/etcd-data" "$record/settings" "$record/before-change" "$record/upgrading" "$record/former-node"
+    rm -rf "$record"/tickets/* "$record/ca" "$record/etcd-data" "$record/settings" "$record/before-change" "$record/upgrading" "$record/former-node" "$record/adopted"
 }
 
 # drop_chains PREFIXES: removes the iptables chains and ipsets whose names start so, and the jumps to

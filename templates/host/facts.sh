@@ -57,7 +57,7 @@ for unit in chronyd chrony systemd-timesyncd ntpd ntpsec ntp; do
     [ ! -e "/lib/systemd/system/$unit.service" ] || frame time-service "$unit"
 done
 
-for entry in format cluster node ca former-ca journal unproved peers settings upgrading former-node; do
+for entry in format cluster node ca former-ca journal unproved peers settings upgrading former-node adopted; do
     show "record $entry" "$record/$entry"
 done
 for ticket in "$record"/tickets/*; do
@@ -88,6 +88,12 @@ done
 for path in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
     [ ! -e "$path" ] || { printf %s "$path" && frame cni-config; }
 done
+if [ -f /etc/kubernetes/kubelet.conf ] && [ ! -f "$record/cluster" ]; then
+    for path in /etc/kubernetes/kubelet.env /etc/etcd.env /etc/systemd/system/kubelet.service; do
+        [ ! -f "$path" ] || frame foreign "$path"
+    done
+    ! grep -qsE 'crio\.sock|docker(d|shim)\.sock|--network-plugin' /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml || frame foreign runtime
+fi
 store=$containerd_root
 until [ -d "$store/" ]; do store=${store%/*}; done
 df -Pk "$store/" /var/lib

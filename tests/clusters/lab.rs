@@ -140,6 +140,22 @@ impl Lab {
         self.run(&[&["apply", "-y"], options].concat()).exits(0)
     }
 
+    /// Runs a command that takes a host in place of an inventory.
+    pub fn meet(&self, command: &str, host: &str) -> Ran {
+        let ssh = &self.written()["ssh"];
+        self.write(
+            "ssh_config",
+            format!("User ops\nIdentityFile {}\nUserKnownHostsFile {}\n", ssh["key"], ssh["known_hosts"]),
+        );
+        self.kubewright(&[command, "--ssh-config", "ssh_config", &self.address(host)])
+    }
+
+    /// `lab` with these arguments.
+    #[track_caller]
+    pub fn tend(&self, arguments: &[&str]) -> Ran {
+        self.kubewright(&[&["lab"], arguments].concat()).exits(0)
+    }
+
     pub fn container(&self, host: &str) -> String {
         format!("kubewright_{}_{host}", self.name)
     }

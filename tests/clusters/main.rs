@@ -12,7 +12,9 @@ mod watch;
 
 mod access;
 mod addons;
+mod adopting;
 mod available;
+mod doctor;
 mod external;
 mod growing;
 mod hostile;

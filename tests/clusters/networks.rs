@@ -73,7 +73,8 @@ fn assert_carries_everything(lab: &Lab) {
 #[test]
 #[ignore = "long"]
 fn an_ipv6_cluster_runs_on_nftables() {
-    let hosts = HOSTS.replace("192.0.2.", "2001:db8::");
+    // The lab has nftables only for this family.
+    let hosts = "control_planes: {cp1: {address: '2001:db8::11', os: centos}}\nworkers: {w1: {address: '2001:db8::21', os: centos}}";
     let lab = Lab::start("six", &format!("kubernetes: 1.34.3\n{hosts}\nnetwork: {{proxy: nftables}}"));
 
     lab.apply().says("Proved");

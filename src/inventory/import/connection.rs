@@ -6,13 +6,13 @@ use std::str::FromStr;
 use indexmap::IndexMap;
 
 use super::ansible::{Fleet, Host, split};
-use super::emit::{plain, text};
 use super::kinds::Kinds;
 use super::names::Names;
 use super::notes::{Notes, list};
 use super::ssh_options::Options;
 use crate::inventory::Kind;
 use crate::inventory::yaml::Loose;
+use crate::inventory::yaml::emit::{plain, text};
 use crate::model::{Address, SshWord};
 use crate::report::Problem;
 

@@ -3,13 +3,13 @@
 use super::ansible::{self, Fleet};
 use super::cluster::Cluster;
 use super::connection::{self, Connection};
-use super::emit::{mapping, plain, text};
 use super::kinds::Kinds;
 use super::names::Names;
 use super::ranges::{self, Listing};
 use super::share::{Sharing, Values};
 use crate::inventory::Kind;
 use crate::inventory::yaml::Loose;
+use crate::inventory::yaml::emit::{mapping, plain, text};
 
 type Entry<'a> = Vec<(&'a str, Loose)>;
 

@@ -3,7 +3,6 @@
 mod ansible;
 mod cluster;
 mod connection;
-mod emit;
 mod kinds;
 mod layout;
 mod names;
@@ -19,7 +18,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::Inventory;
-use super::yaml::{Document, Loose};
+use super::yaml::{Document, Loose, emit};
 use crate::model::{Minor, Name, WantedVersion};
 use crate::report::{self, Problem, Result};
 use notes::Notes;

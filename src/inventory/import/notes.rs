@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::emit::escaped;
+use crate::inventory::yaml::emit::escaped;
 
 /// Names, gathered under the reason that they share.
 #[derive(Default)]

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::ansible::VAULT;
-use super::emit::{mapping, text};
 use super::names::Taken;
 use super::notes::Notes;
+use crate::inventory::yaml::emit::{mapping, text};
 use crate::inventory::yaml::{Loose, boolean};
 
 /// Anywhere in a name.

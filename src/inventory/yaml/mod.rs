@@ -3,6 +3,7 @@
 //! A scalar keeps its text until a type asks for it, so that an unquoted `1.30` stays 1.30.
 
 mod de;
+pub mod emit;
 mod loose;
 mod shapes;
 mod tree;

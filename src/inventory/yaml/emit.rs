@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::inventory::yaml::{self, At, Loose};
+use super::{At, Loose};
 
 const WIDTH: usize = 120;
 
@@ -103,7 +103,7 @@ fn scalar(text: &str, plain: bool, also: &str) -> String {
         && text.contains(char::is_alphanumeric)
         && !text.starts_with(['[', ']', ',', '@', ':'])
         && !text.ends_with(':');
-    let stays_text = || yaml::write(&json!(text)).is_ok_and(|written| written.trim_end() == text);
+    let stays_text = || super::write(&json!(text)).is_ok_and(|written| written.trim_end() == text);
     if is_simple && (plain || stays_text()) { text.to_owned() } else { escaped(&json!(text).to_string()) }
 }
 
@@ -133,7 +133,7 @@ mod tests {
             let root = mapping([("vars", mapping([("long", long), (&*format!("{sample}k"), text(&sample))]))]);
             let written = document(&root);
             prop_assert!(!written.contains(|c| c != '\n' && is_hidden(c)));
-            prop_assert_eq!(yaml::Document::new("test", &written).read::<Loose>().unwrap().json(), root.json());
+            prop_assert_eq!(crate::inventory::yaml::Document::new("test", &written).read::<Loose>().unwrap().json(), root.json());
         }
     }
 }
