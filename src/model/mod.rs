@@ -81,8 +81,8 @@ pub fn merge(base: &mut serde_json::Value, over: &serde_json::Value) {
 checked_text!(
     /// A SHA-256 digest, in hex.
     Checksum,
-    |text| match text.trim_start_matches("sha256:") {
-        bare if bare.len() == 64 && bare.chars().all(|digit| digit.is_ascii_hexdigit()) => Ok(bare.to_lowercase()),
+    |text| match text.to_lowercase().trim_start_matches("sha256:") {
+        bare if bare.len() == 64 && bare.chars().all(|digit| digit.is_ascii_hexdigit()) => Ok(bare.to_owned()),
         _ => Err(format!("`{text}` is not a SHA-256 digest: 64 hex digits")),
     }
 );
