@@ -100,7 +100,7 @@ async fn reset(session: &Session, inventory: &Inventory, confirm: Option<String>
         let hosts = names(doomed.hosts());
         if !hosts.is_empty() {
             session.tell(&format!(
-                "this destroys the cluster on {hosts}: its objects, its pods and its keys. Volumes and other files stay"
+                "this destroys the cluster on {hosts}: its objects, its pods, its keys and the backups in /var/lib/kubewright. Volumes and other files stay"
             ));
             ask::cluster_name(name, confirm.as_deref(), "").await?;
         }

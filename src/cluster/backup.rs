@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::fleet::Fleet;
 use super::running::Running;
 use crate::kube::backup::Backup;
-use crate::report::Result;
+use crate::report::{Problem, Result};
 use crate::ssh::{Holder, Script};
 
 /// The file is private, appears only once it has been read back whole, and replaces none.
@@ -16,6 +16,10 @@ pub async fn take(fleet: &Fleet<'_>, to: &Path, holder: &Holder) -> Result<Backu
     let folder = std::path::absolute(to).with_context(unwritable)?.with_file_name("");
     let staged = tempfile::NamedTempFile::new_in(folder).with_context(unwritable)?;
     let running = Running::reach(fleet, &fleet.survey(Some(holder)).await?).await?;
+    if running.is_migrating() {
+        return Err(Problem::new("the cluster is between two pod ranges, and a backup of that could not be restored")
+            .hint("finish with `kubewright migrate` first. The backup from before it is in /var/lib/kubewright/backups on a control plane"));
+    }
 
     fleet.reporter.stage("Taking the backup");
     let api = running.live.api;

@@ -278,6 +278,14 @@ impl<'a> Build<'_, 'a> {
         if proved.is_ok() {
             self.await_ready(api, &changed).await;
         }
+        let is_a_new_control_plane =
+            |node: &NodePlan| node.action == Action::Join && node.member.host.is_control_plane();
+        if proved.is_ok()
+            && network::can_be_proved(self.layout.config.cluster)
+            && self.sound().any(is_a_new_control_plane)
+        {
+            api.spread_dns().await.unwrap_or_else(|problem| self.ledger.complain(problem));
+        }
         let is_without = |node: &&NodePlan| node.action != Action::Keep && node.member.facts.cni_configs.is_empty();
         let bare = names(self.sound().filter(is_without).map(|node| &node.name));
         if !bare.is_empty() && !self.layout.pod_network().is_installed() {

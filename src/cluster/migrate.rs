@@ -160,8 +160,7 @@ impl<'m, 'a> Move<'m, 'a> {
         Problem::gather(
             running.nodes.iter().map(|member| checks::migration(member.host, &member.facts, running.cluster, old)),
         )?;
-        self.pending(&self.layout()?).await?;
-        self.manifest().await?;
+        let (pending, manifest) = (self.pending(&self.layout()?).await?, self.manifest().await?);
         if let Some(pools) = &self.way.pools {
             (pools.switch)(&api.all(pools.resource).await?, old, new)?;
         }
@@ -171,7 +170,7 @@ impl<'m, 'a> Move<'m, 'a> {
 
         let order = names(rolling.waves(moving.clone()).iter().flatten().map(|member| member.name()));
         let steps = [
-            (true, format!("take a backup on {}", api.host())),
+            (!running.is_migrating(), format!("take a backup on {}", api.host())),
             (true, format!("open every node's firewall and packet rules to {new} as well")),
             (
                 !moving.is_empty(),
@@ -199,6 +198,25 @@ impl<'m, 'a> Move<'m, 'a> {
             (true, format!("take {old} out of every node's routes, rules and files, and search for what is left")),
         ];
         outline.steps = steps.into_iter().filter(|(applies, _)| *applies).map(|(_, step)| step).collect();
+        // The inventory may hold other changes besides the range.
+        let settings: indexmap::IndexSet<_> = running
+            .nodes
+            .iter()
+            .flat_map(|member| pending.on(member.name()))
+            .map(|change| {
+                let lines =
+                    change.diff.iter().flat_map(|diff| diff.lines()).filter(|line| line.starts_with(['+', '-']));
+                format!(
+                    "on the way, {}: {}{}",
+                    change.role,
+                    change.what,
+                    lines.map(|line| format!("\n  {line}")).collect::<String>()
+                )
+            })
+            .collect();
+        outline
+            .steps
+            .extend(settings.into_iter().chain(manifest.map(|plugin| format!("on the way, {}", plugin.change()))));
         let disruption = "every pod gets a new address, so each is evicted or restarted, and its connections end. A Service with one replica pauses";
         let untried = self.plugin.upstream.as_ref().map(|_| {
             format!("these changes to the objects of {name} have been run against a real API server, but never with its pods running: try a copy first")

@@ -135,9 +135,14 @@ impl<'a> Leaver<'a> {
         match &self.machine {
             Some(_) => {
                 let etcd = if self.member.is_some() { ", its copy of etcd's data" } else { "" };
-                outline
-                    .destroys
-                    .push(format!("on {name}: its pods{etcd} and the cluster's keys. Volumes and other files stay"));
+                let backups = if self.node.as_ref().is_some_and(Node::is_control_plane) {
+                    ", the backups in /var/lib/kubewright"
+                } else {
+                    ""
+                };
+                outline.destroys.push(format!(
+                    "on {name}: its pods{etcd}{backups} and the cluster's keys. Volumes and other files stay"
+                ));
             }
             None if self.node.is_some() || self.member.is_some() => {
                 outline.cautions.push(format!("{name} is not reset, and keeps the cluster's keys: if it comes back, `remove` it again while it is listed"));

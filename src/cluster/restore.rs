@@ -11,6 +11,7 @@ use crate::host::etcd::MemberState;
 use crate::host::record;
 use crate::inventory::{Cluster, EtcdPlace};
 use crate::kube::backup::Backup;
+use crate::kube::encryption::Encryption;
 use crate::report::{Problem, Result, names};
 use crate::ssh::Holder;
 
@@ -61,9 +62,13 @@ pub async fn prepare<'a>(
 
     let scope = Scope { may_change: &|_| true, is_unprepared: &|_| false };
     let plan = plan::make(cluster, fleet, &survey, catalog, &scope, Some(seeding)).await?;
-    if backup.was_encrypted && plan.layout.config.encryption_file().is_none() {
-        return Err(Problem::new("the backup's objects are encrypted, and the inventory gives the API server no keys")
-            .hint("set `encryption-provider-config` as the backup's own inventory does: `tar -xOf BACKUP ./inventory.yaml`"));
+    if !reads(&plan, backup)? {
+        return Err(Problem::new(
+            "the API server could not read the backup's objects with the inventory's encryption keys",
+        )
+        .hint(
+            "set `encryption-provider-config` as the backup's own inventory does: `tar -xOf BACKUP ./inventory.yaml`",
+        ));
     }
     let ledger = Ledger::new(&fleet.reporter);
     survey.unreachable.iter().for_each(|(host, problem)| drop(ledger.skip(host, problem)));
@@ -144,4 +149,16 @@ impl Operation for Restore<'_> {
         build::build(&self.plan, &self.ledger, &self.fleet.reporter).await;
         self.ledger.into_summary(self.fleet.inventory, Some(self.plan.layout.config.version))
     }
+}
+
+/// Whether the restored cluster would have every key that the backup's had, `identity` included.
+fn reads(plan: &Plan, backup: &Backup) -> Result<bool> {
+    let Some(path) = plan.layout.config.encryption_file() else { return Ok(!backup.was_encrypted) };
+    let Some(next) = plan.files.iter().find(|file| file.path == path).map(Encryption::parse).transpose()? else {
+        return Ok(false);
+    };
+    Ok(match backup.was_encrypted {
+        true => backup.files.iter().flat_map(Encryption::parse).any(|old| old.is_read_by(&next)),
+        false => Encryption::default().is_read_by(&next),
+    })
 }

@@ -65,9 +65,14 @@ impl<'a> Running<'a> {
         }
     }
 
+    pub fn is_migrating(&self) -> bool {
+        self.live.snapshot.shared.as_ref().is_some_and(|shared| shared.foundations.leaving.is_some())
+    }
+
     /// Leaves a backup on the control plane of `api`, before something risky.
     pub async fn safeguard(&self, api: Api<'a>, occasion: &str, ledger: &Ledger) -> Result<(), Blocker> {
-        if !ledger.wants_backup() {
+        // One from the middle of a migration could not be restored, and would push out the one from before it.
+        if !ledger.wants_backup() || self.is_migrating() {
             return Ok(());
         }
         let (name, reporter) =

@@ -91,7 +91,7 @@ pub async fn prepare<'a>(
         )?;
         let pending =
             Pending::find(&running, &layout, &settings::files(fleet, running.cluster, |_| true)?, &|_| true).await?;
-        outline.steps.push(format!("take a backup on {}", host.name()));
+        outline.steps.extend((!api_servers.contains(&hops[0])).then(|| format!("take a backup on {}", host.name())));
         outline.steps.extend(
             (!pending.is_empty())
                 .then(|| "apply the changes to `kubeadm`, `kubelet` and `control_plane_files`".to_owned()),
@@ -219,7 +219,8 @@ impl<'a> Upgrade<'a> {
             self.survey.require(|host| host.is_control_plane() && self.goals.contains_key(&host.name)),
         )?;
         let running = ledger.check("the API", Running::reach(fleet, &self.survey).await)?;
-        if is_the_start {
+        // A run that only carries on keeps the backup from before the first.
+        if is_the_start && running.control_planes().all(|member| member.facts.api_server < Some(self.hops[0])) {
             running.safeguard(running.live.api, "upgrade", ledger).await?;
         }
         let hop = Hop { version: running.live.version, running: &running, goals: &self.goals, survey: &self.survey };

@@ -84,9 +84,14 @@ impl Endpoint {
             (Some(owner), _) => Err(entry
                 .mistake(format!("the virtual IP {host} is the address of {}", owner.name))
                 .hint("give a spare address on the control planes' network")),
-            _ if [0, Authority::USUAL_PORT].contains(&port) => Err(entry
+            (_, Some(vip)) if vip.is_loopback() || vip.is_unspecified() || vip.is_multicast() || vip.is_broadcast() => {
+                Err(entry
+                    .mistake(format!("{vip} cannot be a virtual IP"))
+                    .hint("give a spare address on the control planes' network"))
+            }
+            _ if matches!(port, 0 | 22 | 2379..=2381 | Authority::USUAL_PORT | 10248..=10259) => Err(entry
                 .mistake(format!("the virtual IP cannot have the port {port}"))
-                .hint("the API servers have 6443 on the same hosts; leave `port` out for 6444")),
+                .hint("it is taken on the same hosts; leave `port` out for 6444")),
             _ if network.pods.first.is_ipv6() => {
                 Err(entry.mistake("a virtual IP is IPv4, and these nodes' addresses are IPv6"))
             }

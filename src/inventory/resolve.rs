@@ -7,7 +7,9 @@ use super::yaml::{At, Document, Mistake};
 use super::{Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Settings, files, hosts, network};
 
 /// kubeadm settings that we derive from another key, which must stay their one source.
-const DERIVED: [(KubeadmKind, &str, &str); 10] = [
+const DERIVED: [(KubeadmKind, &str, &str); 12] = [
+    (KubeadmKind::ClusterConfiguration, "/etcd/local/extraArgs/data-dir", "set `etcd.local.dataDir`"),
+    (KubeadmKind::ClusterConfiguration, "/apiServer/extraArgs/etcd-servers", "set `etcd`, or `etcd.external`"),
     (KubeadmKind::ClusterConfiguration, "/controlPlaneEndpoint", "set `endpoint`"),
     (KubeadmKind::ClusterConfiguration, "/apiServer/extraArgs/service-cluster-ip-range", "set `network.services`"),
     (KubeadmKind::ClusterConfiguration, "/controllerManager/extraArgs/cluster-cidr", "set `network.pods`"),
@@ -21,7 +23,13 @@ const DERIVED: [(KubeadmKind, &str, &str); 10] = [
 ];
 
 /// kubeadm settings that later stages rely on.
-const FIXED: [(KubeadmKind, &str); 6] = [
+const FIXED: [(KubeadmKind, &str); 12] = [
+    (KubeadmKind::ClusterConfiguration, "/etcd/local/extraArgs/wal-dir"),
+    (KubeadmKind::ClusterConfiguration, "/etcd/local/extraArgs/name"),
+    (KubeadmKind::ClusterConfiguration, "/etcd/local/extraArgs/initial-cluster"),
+    (KubeadmKind::ClusterConfiguration, "/etcd/local/extraArgs/initial-cluster-state"),
+    (KubeadmKind::ClusterConfiguration, "/etcd/local/extraArgs/initial-advertise-peer-urls"),
+    (KubeadmKind::ClusterConfiguration, "/etcd/local/extraArgs/force-new-cluster"),
     (KubeadmKind::ClusterConfiguration, "/controllerManager/extraArgs/node-cidr-mask-size"),
     (KubeadmKind::ClusterConfiguration, "/certificatesDir"),
     (KubeadmKind::InitConfiguration, "/bootstrapTokens"),
@@ -94,10 +102,12 @@ fn check_kubeadm(kind: KubeadmKind, settings: &At<Settings>) -> Result<(), Mista
     let document = serde_json::Value::Object(settings.value.clone());
     let fixed = FIXED.into_iter().chain([(kind, "/apiVersion"), (kind, "/kind")]);
     for (owner, pointer, hint) in DERIVED.into_iter().chain(fixed.map(|(kind, pointer)| (kind, pointer, "remove it"))) {
-        // Flags may also be a list of names and values.
+        // Flags may also be a list of names and values, and may have their dashes.
         let (parent, last) = pointer.rsplit_once('/').unwrap_or_default();
-        let mut listed = document.pointer(parent).and_then(|flags| flags.as_array()).into_iter().flatten();
-        if owner == kind && (document.pointer(pointer).is_some() || listed.any(|flag| flag["name"] == last)) {
+        let siblings = document.pointer(parent).unwrap_or_default();
+        let listed = siblings.as_array().into_iter().flatten().filter_map(|flag| flag["name"].as_str());
+        let mut names = listed.chain(siblings.as_object().into_iter().flat_map(|keys| keys.keys().map(String::as_str)));
+        if owner == kind && names.any(|name| name.trim_start_matches('-') == last) {
             let key = pointer.replace('/', ".");
             return Err(settings.mistake(format!("kubewright sets `{kind:?}{key}` itself")).hint(hint));
         }

@@ -117,6 +117,21 @@ impl<'a> Api<'a> {
             .map(drop)
     }
 
+    /// CoreDNS's replicas all start on the first node, and its death would take DNS away for five minutes.
+    pub async fn spread_dns(&self) -> Result<()> {
+        self.connection.reporter().working(self.host(), "spreading CoreDNS over the nodes");
+        let spread = self
+            .run(
+                &self
+                    .script("spread CoreDNS over the nodes")
+                    .within(scripts::LONG)
+                    .code(template!("cluster/spread-dns.sh")),
+            )
+            .await;
+        self.connection.reporter().idle(self.host());
+        spread.map(drop)
+    }
+
     /// Creates or updates objects, each in the namespace that it names.
     pub async fn apply(&self, purpose: &str, objects: Vec<Value>) -> Result<()> {
         self.run(&self.script(purpose).call("kube_apply", [list(objects)])).await.map(drop)

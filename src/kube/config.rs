@@ -136,7 +136,7 @@ impl ClusterConfig<'_> {
 
     /// Where a stacked etcd keeps its data.
     pub fn etcd_folder(&self) -> String {
-        self.users_text("/etcd/local/dataDir", "/var/lib/etcd")
+        self.users_text("/etcd/local/dataDir", "/var/lib/etcd").trim_end_matches('/').to_owned()
     }
 
     pub fn etcd_prefix(&self) -> String {
@@ -145,7 +145,7 @@ impl ClusterConfig<'_> {
 
     /// The path of the API server's EncryptionConfiguration.
     pub fn encryption_file(&self) -> Option<String> {
-        Some(self.users_text("/apiServer/extraArgs/encryption-provider-config/0", "")).filter(|path| !path.is_empty())
+        dialect::encryption_file(&self.users(ClusterConfiguration))
     }
 
     /// As kubeadm has it: `endpoints`, `caFile`, `certFile` and `keyFile`.

@@ -2,6 +2,7 @@
 //! flags are a map from a name to its values, and are put in a version's API last.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -59,6 +60,21 @@ pub fn write(kind: KubeadmKind, neutral: &Value, minor: Minor) -> Result<String>
     Ok(format!("{document:#}\n"))
 }
 
+/// Where the API server's EncryptionConfiguration is on the host. Its flag names the place inside the pod.
+pub fn encryption_file(neutral: &Value) -> Option<String> {
+    let api_server = &neutral["apiServer"];
+    let inside =
+        Path::new(api_server["extraArgs"]["encryption-provider-config"][0].as_str().filter(|path| !path.is_empty())?);
+    let through = |volume: &Value| {
+        Some((inside.strip_prefix(volume["mountPath"].as_str()?).ok()?, PathBuf::from(volume["hostPath"].as_str()?)))
+    };
+    let volumes = api_server["extraVolumes"].as_array().into_iter().flatten().filter_map(through);
+    let nearest = volumes.min_by_key(|(rest, _)| rest.as_os_str().len());
+    let path =
+        nearest.map_or(inside.to_owned(), |(rest, folder)| folder.components().chain(rest.components()).collect());
+    Some(path.to_string_lossy().into_owned())
+}
+
 /// Takes the value at `pointer` out of `document`.
 pub fn take(document: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, key) = pointer.rsplit_once('/')?;
@@ -80,4 +96,19 @@ pub fn flags_in(flags: &Value) -> Vec<(String, String)> {
             .collect(),
         _ => Vec::new(),
     }
+}
+
+#[test]
+fn the_keys_are_found_through_the_pods_volumes() {
+    let volumes =
+        json!([{"hostPath": "/srv", "mountPath": "/etc"}, {"hostPath": "/srv/keys/", "mountPath": "/etc/enc"}]);
+    let on_the_host = |flag: &str| {
+        encryption_file(&neutral(
+            json!({"apiServer": {"extraArgs": {"encryption-provider-config": flag}, "extraVolumes": volumes}}),
+        ))
+    };
+    assert_eq!(
+        ["/etc/enc/a", "/etc/encore", "/a"].map(on_the_host).map(Option::unwrap),
+        ["/srv/keys/a", "/srv/encore", "/a"]
+    );
 }

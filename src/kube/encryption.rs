@@ -108,6 +108,11 @@ impl Encryption {
         Ok(())
     }
 
+    /// Whether `next` has every key that this has.
+    pub fn is_read_by(&self, next: &Self) -> bool {
+        self.lost_to(next).is_ok_and(|losses| losses.is_empty())
+    }
+
     /// API servers change one at a time, and may be put back. So before any writes with a new key, all
     /// must read with it: this is `next`, still writing as we do. `None` if there is no new key to write with.
     pub fn on_the_way_to(&self, next: &Self) -> Option<Vec<u8>> {

@@ -108,7 +108,10 @@ impl Node {
             kept(&self.0["metadata"]["labels"], |key| [CONTROL_PLANE, "node-role.kubernetes.io/master"].contains(&key));
         // These describe tunnels and addresses, and their owners write them anew.
         let annotations = kept(&self.0["metadata"]["annotations"], |key| {
-            key.contains("flannel.") || key.contains("projectcalico.org/")
+            let is_flannels =
+                key.starts_with("flannel.") && !key.ends_with("-overwrite") && !key.contains("/node-public-");
+            is_flannels
+                || (key.starts_with("projectcalico.org/") && (key.ends_with("Addr") || key.ends_with("Address")))
         });
         let is_a_condition =
             |taint: &&Value| taint["key"].as_str().is_some_and(|key| key.starts_with("node.kubernetes.io/"));
@@ -336,6 +339,13 @@ mod tests {
     fn a_node_that_is_made_again_keeps_what_others_set() {
         let mut former = wanted("disk", "db=yes:NoSchedule").object();
         former["metadata"]["labels"]["theirs"] = json!("y");
+        let annotations = [
+            "projectcalico.org/RouteReflectorClusterID",
+            "flannel.alpha.coreos.com/public-ip-overwrite",
+            "projectcalico.org/IPv4VXLANTunnelAddr",
+            "flannel.alpha.coreos.com/backend-data",
+        ];
+        annotations.iter().for_each(|key| former["metadata"]["annotations"][key] = json!("x"));
         former["metadata"]["uid"] = json!("old");
         former["spec"]["taints"] =
             json!([{"key": "theirs", "effect": "NoExecute"}, {"key": "node.kubernetes.io/unreachable"}]);
@@ -347,6 +357,7 @@ mod tests {
             object["spec"]["taints"],
             json!([{"key": "theirs", "effect": "NoExecute"}, {"key": "gpu", "effect": "NoSchedule"}])
         );
+        assert_eq!(annotations.map(|key| object["metadata"]["annotations"][key] == "x"), [true, true, false, false]);
         assert!(object["metadata"]["uid"].is_null());
     }
 

@@ -50,7 +50,7 @@ impl NodeSettings {
     }
 
     pub fn encryption_file(&self) -> Option<String> {
-        self.cluster["apiServer"]["extraArgs"]["encryption-provider-config"][0].as_str().map(String::from)
+        dialect::encryption_file(&self.cluster)
     }
 
     /// The pods that read `path`.

@@ -47,3 +47,17 @@ impl SharedFile {
         })
     }
 }
+
+#[test]
+fn a_path_in_a_pod_is_found_on_the_host() {
+    let folder = tempfile::tempdir().unwrap();
+    let manifest = "spec:\n  containers:\n  - name: a\n    livenessProbe:\n      path: /livez\n    volumeMounts:\n    - mountPath: /etc/enc/\n      name: keys\n\
+        \x20   - name: one\n      mountPath: \"/etc/enc/one file\"\n  volumes:\n  - hostPath:\n      path: /srv/keys\n    name: keys\n  - name: one\n    hostPath:\n      path: /root/1\n";
+    std::fs::write(folder.path().join("pod.yaml"), manifest).unwrap();
+    let script = Script::to("map paths")
+        .set("manifests", folder.path().display())
+        .code(crate::ssh::template!("cluster/shared-files.sh"));
+    let paths =
+        script.code("printf '%s\\n' /etc/enc/a '/etc/enc/one file' /etc/encore | on_the_host pod").output_here();
+    assert_eq!(paths, "/srv/keys/a\n/root/1\n/etc/encore\n");
+}

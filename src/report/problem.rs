@@ -116,7 +116,7 @@ impl Problem {
 
     /// The last lines that a command printed, where it says why it failed.
     pub fn last_output(&self) -> Option<String> {
-        self.0.output.rchunks(3).next().map(<[_]>::concat)
+        self.0.output.rchunks(3).next().map(|lines| lines.join(" "))
     }
 
     pub fn advice(&self) -> Option<&str> {

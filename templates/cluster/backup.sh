@@ -17,6 +17,11 @@ shared_files "$@" | while IFS= read -r path; do
     mkdir -p "files${path%/*}"
     cp "$path" "files$path"
 done
+keys=$(flag_of kube-apiserver encryption-provider-config | on_the_host kube-apiserver)
+if [ -n "$keys" ] && [ ! -f "files$keys" ]; then
+    echo "the API server's encryption keys are not in $keys, and a backup without them could not be read" >&2
+    exit 1
+fi
 find_etcd
 pick_member
 save_snapshot etcd.db

@@ -23,7 +23,7 @@ set_control_plane_aside() {
     cluster_files=$(printf '/etc/kubernetes/%s\n' pki admin.conf super-admin.conf kubelet.conf controller-manager.conf scheduler.conf)
     # shellcheck disable=SC2046,SC2086 # plain words
     move_aside /etc/kubernetes $cluster_files $(printf "$manifests/%s.yaml\\n" $components etcd)
-    [ -z "$2" ] || move_aside "$2" "$2"/*
+    [ -z "$2" ] || move_aside "$2" "$2/member"
     # The kubelet's own certificate is made anew, and so is what it was issued for.
     rm -rf /var/lib/kubelet/pki/kubelet-client-* "$record/before-change" "$record/upgrading" "$record/ca"
 }
@@ -49,7 +49,7 @@ from_release() {
 # find_restorer FOLDER: sets $restorer. etcd 3.6 left this to etcdutl, which the first images of it lack.
 find_restorer() {
     folder=$1
-    mkdir -p "$folder" "$record/cargo"
+    (umask 077 && mkdir -p "$folder" "$record/cargo")
     for restorer in 'from_release etcdutl' 'from_release etcdctl' 'from_image etcdutl' 'from_image etcdctl'; do
         options=$($restorer snapshot restore --help 2>&1) || continue
         case $options in *--initial-advertise-peer-urls*) return 0 ;; esac
@@ -60,13 +60,13 @@ find_restorer() {
 # restore_snapshot FILE FOLDER NAME PEER_URL MEMBERS
 restore_snapshot() {
     find_restorer "$2"
-    rm -rf "$2/restored"
+    rm -rf "$2/kubewright-restored"
     # Whoever has watched the old data must see that it has to read everything again.
     case $options in *--bump-revision*) bump='--bump-revision 1000000000 --mark-compacted' ;; *) bump= ;; esac
     # shellcheck disable=SC2086 # plain words
-    $restorer snapshot restore "$1" --data-dir "$2/restored" --name "$3" --initial-advertise-peer-urls "$4" \
+    $restorer snapshot restore "$1" --data-dir "$2/kubewright-restored" --name "$3" --initial-advertise-peer-urls "$4" \
         --initial-cluster "$5" --initial-cluster-token "restored-$stamp" $bump >&2
-    mv "$2/restored/member" "$2"
-    rm -r "$2/restored" "$1"
-    chmod 700 "$2"
+    mv "$2/kubewright-restored/member" "$2"
+    rm -r "$2/kubewright-restored" "$1"
+    chmod 700 "$2/member"
 }

@@ -1,5 +1,23 @@
 # The files that every control plane has alike.
 
+# on_the_host POD: turns each path inside the pod, a line each, into the host's.
+on_the_host() {
+    awk '
+        FILENAME != "-" {
+            if (sub(/^ *- /, "")) item++
+            if ($1 ~ /^(name|mountPath|path):$/) { key = $1; sub(/^ *[^ ]+ +/, ""); gsub(/^"|\/?"?$/, ""); field[item, key] = $0 }
+            next
+        }
+        {
+            best = ""
+            for (i = 1; i <= item; i++)
+                if (length(field[i, "mountPath:"]) > length(best) && index($0 "/", field[i, "mountPath:"] "/") == 1) { best = field[i, "mountPath:"]; name = field[i, "name:"] }
+            folder = best
+            for (i = 1; i <= item; i++) if (best != "" && field[i, "name:"] == name && field[i, "path:"] != "") folder = field[i, "path:"]
+            print folder substr($0, length(best) + 1)
+        }' "$manifests/$1.yaml" -
+}
+
 # shared_files [PATH...]: the CAs, those, and whatever else a flag names. Leaf certificates name their host.
 shared_files() {
     {
@@ -10,8 +28,8 @@ shared_files() {
         own='pki/(apiserver|apiserver-kubelet-client|front-proxy-client)\.|kubernetes/(controller-manager|scheduler)\.conf$|kubewright-etcd/client\.'
         [ ! -f "$manifests/etcd.yaml" ] || own="$own|pki/apiserver-etcd-client\\."
         for pod in $components; do
-            sed -n '/-log-path=\|-log-file=/d; s/^ *- --[^=]*=//p' "$manifests/$pod.yaml"
-        done | tr ',:' '\n' | grep '^/' | grep -vE "$own"
+            sed -n '/-log-path=\|-log-file=/d; s/^ *- --[^=]*=//p' "$manifests/$pod.yaml" | tr ',:' '\n' | grep '^/' | on_the_host "$pod"
+        done | grep -vE "$own"
     } | sort -u | while IFS= read -r path; do
         [ ! -f "$path" ] || printf '%s\n' "$path"
     done

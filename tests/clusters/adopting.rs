@@ -35,9 +35,9 @@ END
     sed 's/^    - kube-scheduler$/&\n    - --profiling=false/' /etc/kubernetes/manifests/kube-scheduler.yaml >/root/edited
     mv /root/edited /etc/kubernetes/manifests/kube-scheduler.yaml"#;
 
-/// A bridge, and routes to the others, on the node with this number.
+/// A bridge, and routes to the other `$nodes`.
 const NETWORK: &str = r#"mkdir -p /etc/cni/net.d; own=$(hostname -I | cut -d ' ' -f 1); number=$((${own##*.} - 11))
-for other in 0 1 2; do [ $other = $number ] || ip route replace 10.50.$other.0/24 via ${own%.*}.1$((other + 1)); done
+for other in ${nodes:-0 1 2}; do [ $other = $number ] || ip route replace 10.50.$other.0/24 via ${own%.*}.1$((other + 1)); done
 echo '{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
   "ipam": {"type": "host-local", "subnet": "10.50.'$number'.0/24"}}]}' >/etc/cni/net.d/10-bridge.conflist"#;
 
@@ -48,7 +48,7 @@ fn a_cluster_built_by_hand_is_taken_over_grown_and_upgraded() {
         "adopt",
         "kubernetes: 1.34.3\ncontrol_planes: {cp1: 192.0.2.11}\nworkers:\n  w1: 192.0.2.21\n  w2: {address: 192.0.2.22, os: centos, kubernetes: 1.34.0}",
     );
-    let by_hand = |host: &str, script: &str| lab.on(host, &format!("mirror={}\n{script}", lab.mirror()));
+    let by_hand = |host: &str, script: &str| lab.on(host, &format!("mirror={} nodes='0 1'\n{script}", lab.mirror()));
     by_hand("cp1", &[INSTALL, INIT, NETWORK].join("\n"));
     let join = lab.eventually("cp1", "kubeadm token create --print-join-command");
     by_hand(
@@ -64,7 +64,7 @@ fn a_cluster_built_by_hand_is_taken_over_grown_and_upgraded() {
         })
     };
     let before = containers();
-    let run = |arguments: &[&str]| lab.kubewright(&[arguments, &["-f", "exported.yaml"]].concat());
+    let run = |arguments: &[&str]| lab.kubewright(&[&["-f", "exported.yaml"], arguments].concat());
 
     let exported = lab.meet("export", "cp1").exits(0).says("plugin: none").says("maxPods: 50").stdout;
 
@@ -94,9 +94,10 @@ fn a_cluster_built_by_hand_is_taken_over_grown_and_upgraded() {
     assert_eq!(run(&["doctor", "-o", "json"]).exits(3).json()["findings"][0]["cause"], "no-pod-network");
     lab.write(
         "roles/network/role.yaml",
-        json!({"steps": [{"command": {"run": NETWORK, "creates": "/etc/cni/net.d/10-bridge.conflist"}}]}).to_string(),
+        json!({"steps": [{"command": {"run": NETWORK, "unless": "ip route | grep -c '^10.50.* via' | grep -x 2"}}]})
+            .to_string(),
     );
-    inventory["roles"] = json!([{"role": "network", "on": "w2"}]);
+    inventory["roles"] = json!([{"role": "network", "on": "all"}]);
     lab.write("exported.yaml", inventory.to_string());
     run(&["apply", "-y"]).exits(0);
     let nodes = ["cp1", "w1", "w2"];

@@ -214,7 +214,7 @@ fn await_first(lab: &Lab, cause: Option<&str>) -> Result<Value, String> {
     let deadline = Instant::now() + Duration::from_secs(150);
     loop {
         let (started, ran) = (Instant::now(), lab.run(&["doctor", "-o", "json"]));
-        let first = ran.json()["findings"][0].take();
+        let first = ran.json()["findings"][0].clone();
         if first["cause"].as_str() == cause {
             cause.inspect(|cause| println!("{cause} in {:.1?}: {}", started.elapsed(), first["evidence"][0]));
             assert!(!ran.exits(if cause.is_some() { 3 } else { 0 }).all().contains("hunter2"));

@@ -16,7 +16,8 @@ fn one_control_plane_grows_to_three_and_survives_losing_one() {
     lab.apply();
 
     assert_eq!(lab.on("cp1", "cat /etc/kubernetes/pki/ca.crt"), ca);
-    assert_eq!(lifetimes(&lab, &["w1"])["w1"], before["w1"]);
+    // It may have gained a CoreDNS.
+    assert!(lifetimes(&lab, &["w1"])["w1"].starts_with(&before["w1"]));
     assert_works(&lab, &["cp1", "cp2", "cp3", "w1"]);
     assert_no_tokens(&lab);
     lab.run(&["plan"]).exits(0);

@@ -102,6 +102,14 @@ impl Lab {
         format!("{}-lab", self.name)
     }
 
+    /// `cluster.yaml` has example addresses, so no command that contacts hosts may fall back on it.
+    #[track_caller]
+    pub fn kubewright(&self, arguments: &[&str]) -> Ran {
+        let mut options = arguments.iter().take_while(|word| **word != "--");
+        assert!(options.any(|word| ["-f", "lab", "--ssh-config"].contains(word)), "{arguments:?} names no inventory");
+        self.desk.kubewright(arguments)
+    }
+
     /// Runs kubewright on the lab's inventory.
     pub fn run(&self, arguments: &[&str]) -> Ran {
         self.kubewright(&[&["-f", &self.inventory()], arguments].concat())

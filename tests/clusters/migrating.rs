@@ -104,6 +104,8 @@ fn a_migration_killed_at_six_points_is_finished_and_another_undone() {
             );
         }
         lab.run(&["apply", "-y"]).exits(1).says("has not been finished");
+        lab.run(&["backup"]).exits(1).says("between two pod ranges");
+        assert_eq!(lab.on("cp1", "ls /var/lib/kubewright/backups | wc -l"), "1");
     }
     lab.run(&["migrate", "-y"]).exits(0);
 

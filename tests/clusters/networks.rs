@@ -73,7 +73,7 @@ fn assert_carries_everything(lab: &Lab) {
 #[test]
 #[ignore = "long"]
 fn an_ipv6_cluster_runs_on_nftables() {
-    // The lab has nftables only for this family.
+    // Only this family's stand-in counts as having nftables.
     let hosts = "control_planes: {cp1: {address: '2001:db8::11', os: centos}}\nworkers: {w1: {address: '2001:db8::21', os: centos}}";
     let lab = Lab::start("six", &format!("kubernetes: 1.34.3\n{hosts}\nnetwork: {{proxy: nftables}}"));
 
@@ -81,11 +81,11 @@ fn an_ipv6_cluster_runs_on_nftables() {
 
     assert_works(&lab, &["cp1", "w1"]);
     assert!(lab.on("cp1", "kubectl get service kubernetes -o jsonpath={.spec.clusterIP}").starts_with("fd00:10:96::"));
-    lab.on("w1", "nft list table ip6 kube-proxy");
+    lab.on("cp1", "kubectl -n kube-system exec daemonset/kube-proxy -- nft list table ip6 kube-proxy");
     lab.run(&["plan"]).exits(0);
     lab.run(&["backup"]).exits(0);
     lab.run(&["reset", "--confirm", &lab.cluster_name()]).exits(0);
-    assert!(!lab.on("w1", "nft list tables").contains("kube-proxy"));
+    assert_eq!(lab.on("w1", "ip -6 route | grep fd00:10: || true"), "");
 }
 
 #[test]

@@ -40,6 +40,11 @@ is_current() { [ "$(wanted)" = "$(cat "$config" 2>/dev/null)" ]; }
 # Until a host starts to join, the others may not know of it, and it would take the address from them.
 [ -f /var/lib/kubewright/node ] || [ "$1" = undo ] || exit 0
 
+# One that has been removed hears from no other, and would take it too.
+if [ "$1" = apply ] && ! grep -qF " $ADDRESS " "$PEERS"; then
+    exec systemctl -q disable --now "$unit"
+fi
+
 case $1 in
     check)
         is_current && systemctl -q is-active "$unit" || echo "share the virtual IP with the other control planes"

@@ -18,7 +18,8 @@ pub fn stopped(patient: &Patient, _: &Case) -> Option<String> {
 
 pub fn no_cri(patient: &Patient, _: &Case) -> Option<String> {
     let serves = patient.seen.text("cri").lines().any(|line| line.contains("grpc") && line.trim_end().ends_with("ok"));
-    let why = patient.quote("containerd", &["failed to load plugin"]) + &patient.quote("kubelet", &["unknown service"]);
+    let why = patient.quote("containerd", &["load plugin io.containerd.grpc.v1.cri", "load plugin io.containerd.cri"])
+        + &patient.quote("kubelet", &["unknown service"]);
     (patient.is_active("containerd") && !serves).then(|| format!("containerd runs without its CRI plugin{why}"))
 }
 
