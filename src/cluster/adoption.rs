@@ -42,6 +42,16 @@ pub async fn read(cluster: &Cluster, survey: &Survey<'_>, members: &mut [Member<
     let found = export::describe(survey).await?;
     refuse(&found.obstacles)?;
     let mut written = found.inventory;
+    let kept = export::take_secrets(&mut serde_json::json!(cluster.kubeadm));
+    if let Some(name) = export::take_secrets(&mut written.get("kubeadm").cloned().unwrap_or_default())
+        .iter()
+        .find(|name| !kept.contains(name))
+    {
+        return Err(Problem::new(format!(
+            "the cluster's kubeadm settings have `{name}`, a secret that the inventory lacks"
+        ))
+        .hint("put it back under `kubeadm`, or take it out of the cluster first"));
+    }
     written["name"] = cluster.name.as_str().into();
     let as_it_is = Inventory::parse(&Document::new("the cluster's own settings", &written.to_string()), Path::new(""))
         .map_err(Problem::at_run_time)?;

@@ -171,6 +171,10 @@ fn is_chosen(key: &str) -> bool {
         "node.kubernetes.io/",
         "node.cloudprovider.",
         "feature.node.",
+        "node.cilium.io/",
+        "karpenter.sh/",
+        "ToBeDeletedByClusterAutoscaler",
+        "DeletionCandidateOfClusterAutoscaler",
         "node-role.kubernetes.io/master",
     ];
     !automatic.iter().any(|start| key.starts_with(start))

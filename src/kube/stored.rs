@@ -1,6 +1,7 @@
 //! A running cluster's kubeadm settings, less the defaults and what an inventory says in other ways.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
@@ -37,6 +38,9 @@ const USUAL_FLAGS: &str = "advertise-address advertise-client-urls allocate-node
     service-account-private-key-file service-account-signing-key-file service-cluster-ip-range
     shutdown-send-retry-after=true snapshot-count=10000 tls-cert-file tls-private-key-file trusted-ca-file
     use-service-account-credentials=true watch-progress-notify-interval=5s";
+
+const USUAL_FILES: &str = "apiserver apiserver-etcd-client apiserver-kubelet-client ca controller-manager front-proxy-ca \
+    front-proxy-client peer sa scheduler server";
 
 const USUAL_VOLUMES: &str =
     "ca-certs etc-ca-certificates etc-pki etc-pki-ca-trust etc-pki-tls-certs etcd-certs etcd-data
@@ -130,17 +134,19 @@ impl Description {
                 continue;
             }
             let stored = dialect::take(&mut chosen, &format!("{pointer}/extraArgs")).unwrap_or_default();
-            let is_chosen = |(name, value): &(String, String)| {
+            let is_chosen = |(name, value): &&(String, String)| {
                 let is_usual = |entry: &str| USUAL_FLAGS.split_whitespace().any(|usual| usual == entry);
                 let is_a_range = ["cluster-cidr", "service-cluster-ip-range"].contains(&name.as_str());
-                if is_usual(name) {
-                    stored.get(name).is_some() && !is_a_range
-                } else {
-                    !is_usual(&format!("{name}={value}"))
+                match is_usual(name) {
+                    true => !is_a_range && (stored.get(name).is_some() || !is_kubeadms(name, value, &chosen)),
+                    false => !is_usual(&format!("{name}={value}")),
                 }
             };
+            // A flag that is given twice is kept whole.
+            let all = flags(&pod);
+            let kept: Vec<_> = all.iter().filter(is_chosen).map(|(name, _)| name).collect();
             let mut own = Map::new();
-            for (name, value) in flags(&pod).into_iter().filter(is_chosen) {
+            for (name, value) in all.iter().filter(|(name, _)| kept.contains(&name)).cloned() {
                 let values = match own.shift_remove(&name) {
                     None => json!(value),
                     Some(Value::Array(earlier)) => earlier.into_iter().chain([json!(value)]).collect(),
@@ -154,7 +160,8 @@ impl Description {
             let by_hand: Vec<_> =
                 mounts(&pod).filter(|mount| volumes.iter().all(|known| known["name"] != mount["name"])).collect();
             volumes.extend(by_hand.into_iter().filter(|_| name != "etcd"));
-            let part = json!({"extraArgs": own, "extraVolumes": volumes});
+            let folder = self.etcd_folder().filter(|folder| name == "etcd" && folder != "/var/lib/etcd");
+            let part = json!({"extraArgs": own, "extraVolumes": volumes, "dataDir": folder});
             crate::model::merge(
                 &mut chosen,
                 &pointer.rsplit('/').filter(|key| !key.is_empty()).fold(part, |inner, key| json!({key: inner})),
@@ -163,10 +170,36 @@ impl Description {
         Ok(chosen)
     }
 
+    /// Where on the host its etcd's data is, if kubeadm could describe that pod's volumes.
+    pub fn etcd_folder(&self) -> Option<String> {
+        let (pod, inside) = (self.pod("etcd").ok()?, self.flag("etcd", "data-dir")?);
+        let mount = list(&pod["containers"][0]["volumeMounts"]).find(|mount| mount["mountPath"] == inside.as_str())?;
+        let volume =
+            list(&pod["volumes"]).find(|volume| volume["name"] == mount["name"] && mounts(&pod).next().is_none())?;
+        volume["hostPath"]["path"].as_str().map(String::from)
+    }
+
     /// Its `spec`, or null.
     fn pod(&self, name: &str) -> Result<Value> {
         let text = self.each("manifest").remove(name).unwrap_or_default();
         Ok(yaml(&format!("the manifest of {name}"), &text)?.get_mut("spec").map(Value::take).unwrap_or_default())
+    }
+}
+
+/// Whether kubeadm would give a usual flag this value, with these settings.
+fn is_kubeadms(name: &str, value: &str, settings: &Value) -> bool {
+    let is_external = |text: &str| settings["etcd"]["external"].to_string().contains(&json!(text).to_string());
+    let file = Path::new(value).file_stem().unwrap_or_default();
+    match name {
+        "etcd-servers" => value
+            .split(',')
+            .all(|url| url.ends_with("//127.0.0.1:2379") || url.ends_with("//[::1]:2379") || is_external(url)),
+        "data-dir" => true,
+        _ => {
+            !value.starts_with('/')
+                || is_external(value)
+                || (value.starts_with("/etc/kubernetes/") && USUAL_FILES.split(' ').any(|usual| file == usual))
+        }
     }
 }
 
@@ -216,4 +249,17 @@ fn a_zero_is_a_choice_and_a_blank_is_not() {
     let actual =
         json!({"conntrack": {"maxPerCore": 0, "min": null}, "mode": "ipvs", "port": 1, "gone": "0s", "empty": {}});
     assert_eq!(differences(&actual, &default), Some(json!({"conntrack": {"maxPerCore": 0}, "mode": "ipvs"})));
+}
+
+#[test]
+fn a_path_or_a_server_that_was_changed_by_hand_is_not_taken_for_kubeadms() {
+    let settings = json!({"etcd": {"external": {"endpoints": ["https://db:2379"], "caFile": "/etc/db/ca"}}});
+    let flags = [
+        ("tls-cert-file", "/etc/kubernetes/pki/apiserver.crt"),
+        ("etcd-cafile", "/etc/db/ca"),
+        ("etcd-servers", "https://db:2379"),
+        ("tls-cert-file", "/etc/kubernetes/pki/own.crt"),
+        ("etcd-servers", "https://db:2379,https://db2:2379"),
+    ];
+    assert_eq!(flags.map(|(name, value)| is_kubeadms(name, value, &settings)), [true, true, true, false, false]);
 }

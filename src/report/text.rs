@@ -50,12 +50,14 @@ pub fn scrubbed(text: &str) -> Cow<'_, str> {
             r"-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
             r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
             r"\beyJ[\w-]+\.[\w-]+\.[\w-]+",
+            r"LS0tLS1CRUdJTi[A-Za-z0-9+/=]+",
             r"(?<scheme>://)[^/\s@]+(?<at>@)",
-            r#"(?i)(?<name>(?:password|passwd|secret|token|[_-]key|apikey)\\?["']?\s?[=:] ?|bearer |basic )\S+"#,
+            r"(?i)(?<proxy>_proxy=)[^/\s@]+(?<to>@)",
+            r#"(?i)(?<name>(?:password|passwd|secret|token|[_-]key|apikey|key-?data)\\?["']?\s?[=:] ?|bearer |basic )\S+"#,
         ];
         Regex::new(&forms.join("|")).expect("this is a regular expression")
     });
-    SECRET.replace_all(text, "${scheme}${name}[secret]${at}")
+    SECRET.replace_all(text, "${scheme}${proxy}${name}[secret]${at}${to}")
 }
 
 /// `value` as one line of JSON, without secrets.
@@ -141,6 +143,10 @@ fn what_looks_like_a_secret_is_scrubbed() {
         "join [secret] via http://[secret]@proxy:3128 --client-secret=[secret] Bearer [secret] [secret]"
     );
     assert_eq!(scrubbed("a\n-----BEGIN RSA PRIVATE KEY-----\nb"), "a\n[secret]");
+    assert_eq!(
+        scrubbed("HTTPS_PROXY=bob:pw@proxy keyData: a x: LS0tLS1CRUdJTiBS"),
+        "HTTPS_PROXY=[secret]@proxy keyData: [secret] x: [secret]"
+    );
     let harmless = "--token-auth-file=/etc/tokens resources: [secrets] authorization-mode=Node,RBAC";
     assert_eq!(scrubbed(harmless), harmless);
 }

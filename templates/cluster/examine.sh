@@ -15,7 +15,7 @@ aside() {
 probe() {
     if [ "$1" = tcp ]; then
         # shellcheck disable=SC2016 # for bash to expand
-        ! command -v bash >/dev/null || timeout 2 bash -c ': </dev/tcp/"$0"/"$1"' "$2" "$3"
+        ! command -v bash >/dev/null || timeout 3 bash -c ': </dev/tcp/"$0"/"$1"' "$2" "$3"
     else
         ! command -v ping >/dev/null || ping -n -q -c 1 -i 0.3 -w 2 -M 'do' -s "$3" "$2" >/dev/null
     fi || echo failed
@@ -31,7 +31,7 @@ kubelet_settings() {
 
 # Only these keys leave the host: the rest may hold a registry's password.
 runtime_and_network() {
-    dump=$(timeout 3 containerd config dump | tr -d "\"'[]," | sed -nE 's/^ *(sandbox_image|sandbox|SystemdCgroup|bin_dirs?|conf_dir) = (.+)/\1=\2/p')
+    dump=$(timeout 10 containerd config dump | tr -d "\"'[]," | sed -nE 's/^ *(sandbox_image|sandbox|SystemdCgroup|bin_dirs?|conf_dir) = (.+)/\1=\2/p')
     echo "$dump"
     conf_dir=$(echo "$dump" | sed -n 's/^conf_dir=//p')
     for file in "${conf_dir:-/etc/cni/net.d}"/*; do
@@ -70,8 +70,10 @@ server=$(sed -n 's#^ *server: *https://##p' /etc/kubernetes/kubelet.conf 2>/dev/
 # shellcheck disable=SC2086 # three words
 for each; do aside "probe $each" probe $each; done
 aside runtime runtime_and_network
-aside cri eval 'timeout 3 ctr plugins ls | grep -w cri'
-aside images eval 'timeout 3 ctr -n k8s.io images ls -q | grep -v sha256:'
+if systemctl -q is-active containerd; then
+    aside cri eval '{ timeout 10 ctr plugins ls && echo answered; } | grep -wE "cri|answered"'
+    aside images eval '{ timeout 10 ctr -n k8s.io images ls -q && echo answered; } | grep -v sha256:'
+fi
 aside proxies eval 'proxies | sed -nE "s/^(\S+) (https_proxy|HTTPS_PROXY)=.+/\1=proxied/p; s/^(\S+) (no_proxy|NO_PROXY)=/\1-exceptions=/p"'
 aside forward eval 'iptables -w 2 -S | grep -vE "^-N|^-A (cali|KUBE-|ufw-.*(input|output))" | head -n 1000'
 for unit in kubelet containerd; do

@@ -36,7 +36,7 @@ END
     mv /root/edited /etc/kubernetes/manifests/kube-scheduler.yaml"#;
 
 /// A bridge, and routes to the other `$nodes`.
-const NETWORK: &str = r#"mkdir -p /etc/cni/net.d; own=$(hostname -I | cut -d ' ' -f 1); number=$((${own##*.} - 11))
+const NETWORK: &str = r#"mkdir -p /etc/cni/net.d; own=$(ip -o -4 address show eth0 | grep -oP 'inet \K[0-9.]+'); number=$((${own##*.} - 11))
 for other in ${nodes:-0 1 2}; do [ $other = $number ] || ip route replace 10.50.$other.0/24 via ${own%.*}.1$((other + 1)); done
 echo '{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
   "ipam": {"type": "host-local", "subnet": "10.50.'$number'.0/24"}}]}' >/etc/cni/net.d/10-bridge.conflist"#;

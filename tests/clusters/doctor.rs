@@ -14,7 +14,7 @@ type Fault = (&'static str, &'static str, &'static str, &'static str);
 /// `edit FILE EXPRESSION` keeps a copy, which `back FILE` puts in its place.
 const TOOLS: &str = r#"edit() { cp -L "$1" /root/kept; sed -i "$2" "$1"; }; back() { cat /root/kept >"$1"; }
     flags=/var/lib/kubelet/kubeadm-flags.env toml=/etc/containerd/config.toml pki=/etc/kubernetes/pki pods=/etc/kubernetes/manifests
-    net=$(hostname -I | cut -d . -f 1-3) images=$(grep /pause: /var/lib/kubewright/images | cut -d / -f 1)
+    net=$(ip -o -4 address show eth0 | grep -m 1 -oP 'inet \K[0-9]+.[0-9]+.[0-9]+') images=$(grep /pause: /var/lib/kubewright/images | cut -d / -f 1)
     resign() { cp -L "$1" /root/kept; openssl x509 -in /root/kept -CA "$2.crt" -CAkey "$2.key" -days "$3" -out /root/new; cat /root/new >"$1"; }
     etcdctl() { kubectl -n kube-system exec etcd-cp1 -- etcdctl --cacert $pki/etcd/ca.crt --cert $pki/etcd/peer.crt --key $pki/etcd/peer.key "$@"; }"#;
 

@@ -42,15 +42,17 @@ pub fn missing_programs(patient: &Patient, _: &Case) -> Option<String> {
 
 pub fn rival(patient: &Patient, case: &Case) -> Option<String> {
     let [first, ref hidden @ ..] = configs(patient)[..] else { return None };
-    // These take the first place on purpose.
-    if ["multus", "istio", "cilium", "linkerd"].iter().any(|name| first.contains(name)) {
+    // These take the first place on purpose, while they run.
+    let runs = |name: &str| case.view().is_none_or(|view| view.rows("daemonsets").any(|[_, own]| own.contains(name)));
+    if ["multus", "istio", "cilium", "linkerd"].iter().any(|name| first.contains(name) && runs(name)) {
         return None;
     }
     let named = case.cluster.and_then(|cluster| PodNetwork::of(cluster.network.plugin).config);
-    let is_a_runtimes = ["podman", "crio", "containerd-net", "nerdctl"].iter().any(|name| first.contains(name));
+    let is_a_leftover =
+        ["podman", "crio", "containerd-net", "nerdctl", "cilium", "multus"].iter().any(|name| first.contains(name));
     let is_the_clusters = |path: &&&str| match named {
         Some(name) => path.ends_with(name),
-        None => is_a_runtimes || case.nodes().any(|other| configs(other).first() == Some(path)),
+        None => is_a_leftover || case.nodes().any(|other| configs(other).first() == Some(path)),
     };
     hidden.iter().find(is_the_clusters).map(|own| format!("containerd loads only {first}, and not {own}"))
 }
@@ -116,9 +118,7 @@ pub fn old_range(patient: &Patient, case: &Case) -> Option<String> {
         return Some(format!("{} has the address {}, and the node's pod range is {own}", bridge.name, bridge.address));
     }
     // A pod network may have a range of its own, which kubeadm was never told of.
-    let is_stale = |route: &&Route| {
-        (route.is_from_bird || is_a_pod_link(&route.device)) && !route.to.is_ipv6() && !pods.holds(route.to)
-    };
+    let is_stale = |route: &&Route| is_a_pod_link(&route.device) && !route.to.is_ipv6() && !pods.holds(route.to);
     let stale = names(
         patient
             .facts
@@ -148,7 +148,9 @@ pub fn overlap(machine: &Machine, case: &Case) -> Verdict {
     };
     let named = [("pods", "cluster-cidr"), ("services", "service-cluster-ip-range")];
     let known: Vec<_> = named.into_iter().filter_map(|(key, flag)| Some((key, case.ranges(flag)?))).collect();
-    ranges::clear_of(machine.facts.routes.iter().filter(is_foreign), &known)
+    // A summary, such as 10.0.0.0/8, does not show that anything lives in the range.
+    let is_within = |route: &&Route| known.iter().any(|(_, range)| range.holds(route.to));
+    ranges::clear_of(machine.facts.routes.iter().filter(is_foreign).filter(is_within), &known)
 }
 
 pub fn no_default_route(machine: &Machine, _: &Case) -> Verdict {

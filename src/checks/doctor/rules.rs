@@ -122,7 +122,7 @@ pub static RULES: [Rule; 55] = [
         weight: Cause,
         look: Look::Containerd(runtime::no_cri),
         fix: "take `cri` out of `disabled_plugins` in /etc/containerd/config.toml, or mend what it names, and restart containerd",
-        apply_mends: |patient, _| patient.seen.text("cri").is_empty() || patient.seen.text("cri").contains("skip"),
+        apply_mends: |patient, _| !patient.seen.text("cri").contains("error"),
     },
     Rule {
         name: "containerd-bug",

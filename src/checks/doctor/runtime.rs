@@ -20,7 +20,7 @@ pub fn no_cri(patient: &Patient, _: &Case) -> Option<String> {
     let serves = patient.seen.text("cri").lines().any(|line| line.contains("grpc") && line.trim_end().ends_with("ok"));
     let why = patient.quote("containerd", &["load plugin io.containerd.grpc.v1.cri", "load plugin io.containerd.cri"])
         + &patient.quote("kubelet", &["unknown service"]);
-    (patient.is_active("containerd") && !serves).then(|| format!("containerd runs without its CRI plugin{why}"))
+    (has_answered(patient, "cri") && !serves).then(|| format!("containerd runs without its CRI plugin{why}"))
 }
 
 pub fn cgroup_driver(patient: &Patient, _: &Case) -> Option<String> {
@@ -35,7 +35,7 @@ pub fn cgroup_driver(patient: &Patient, _: &Case) -> Option<String> {
 }
 
 pub fn sandbox_image(patient: &Patient, _: &Case) -> Option<String> {
-    let image = sandbox_image_of(patient).filter(|image| !image.contains('@') && patient.is_active("containerd"))?;
+    let image = sandbox_image_of(patient).filter(|image| !image.contains('@') && has_answered(patient, "images"))?;
     let is_there = patient.seen.text("images").lines().any(|own| own.ends_with(image));
     (!is_there).then(|| {
         format!(
@@ -43,6 +43,11 @@ pub fn sandbox_image(patient: &Patient, _: &Case) -> Option<String> {
             patient.quote("kubelet", &["sandbox image"])
         )
     })
+}
+
+/// Silence from a host that is slow, or has no ctr, shows nothing.
+fn has_answered(patient: &Patient, question: &str) -> bool {
+    patient.seen.text(question).lines().any(|line| line == "answered")
 }
 
 fn sandbox_image_of<'p>(patient: &'p Patient) -> Option<&'p str> {

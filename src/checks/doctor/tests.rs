@@ -30,8 +30,8 @@ impl Worker {
                 "runtime",
                 "sandbox_image=pause:3.9\nSystemdCgroup=true\nconfig=/etc/cni/net.d/10-weave.conflist\nage=900\nprogram=weave-net",
             ),
-            ("images", "pause:3.9"),
-            ("cri", "io.containerd.grpc.v1 cri linux/amd64 ok"),
+            ("images", "pause:3.9\nanswered"),
+            ("cri", "io.containerd.grpc.v1 cri linux/amd64 ok\nanswered"),
             ("sysctls", "ipv4/ip_forward=1\nbridge/bridge-nf-call-iptables=1"),
             ("unit kubelet", "ActiveState=active"),
             ("unit containerd", "ActiveState=active"),
@@ -91,6 +91,7 @@ impl Worker {
 #[test]
 fn a_healthy_node_has_no_findings() {
     assert!(Worker::healthy().findings().is_empty());
+    assert!(Worker::healthy().with("cri", "").with("images", "").findings().is_empty(), "it was only slow");
 }
 
 #[test]

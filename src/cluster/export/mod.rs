@@ -19,7 +19,7 @@ use crate::kube::{API_PORT, Api, Snapshot};
 use crate::model::{self, Authority, Minor, Ranges, Version};
 use crate::report::{self, Problem, Result};
 use crate::sources::{self, Sources};
-use settings::take_secrets;
+pub(super) use settings::take_secrets;
 
 #[derive(Serialize)]
 pub struct Export {
@@ -50,7 +50,7 @@ pub async fn run(fleet: &Fleet<'_>) -> Result<Export> {
     if let Some(settings) = export.inventory.get_mut("kubeadm") {
         let left_out = take_secrets(settings).into_iter();
         export.notes.extend(left_out.map(|name| {
-            format!("`{name}` under `kubeadm` holds a secret, and is left out. Put it back, or `apply` takes it away")
+            format!("`{name}` under `kubeadm` holds a secret, and is left out. Put it back before `apply`")
         }));
     }
     Ok(export)
@@ -76,8 +76,6 @@ pub(super) async fn describe(survey: &Survey<'_>) -> Result<Export> {
         obstacles: adoption::foreign_parts(survey),
     };
     let inventory = found.inventory()?;
-    // So that no plan shows them.
-    take_secrets(&mut inventory["kubeadm"].clone());
     Ok(Export { inventory, notes: found.notes, obstacles: found.obstacles, snapshot: found.snapshot, version })
 }
 

@@ -50,7 +50,9 @@ impl Found<'_, '_> {
             }
         }
         let port = first.flag("kube-apiserver", "secure-port").filter(|port| *port != API_PORT.to_string());
+        let has_an_odd_etcd = first.each("manifest").contains_key("etcd") && first.etcd_folder().is_none();
         let obstacles = [
+            has_an_odd_etcd.then(|| "its etcd has volumes that kubeadm cannot describe".to_owned()),
             take(&mut cluster, "/certificatesDir").map(|folder| format!("its certificates are in {folder}")),
             take(&mut cluster, "/controllerManager/extraArgs/node-cidr-mask-size")
                 .map(|size| format!("its nodes' pod ranges have {size} bits, not 24")),
@@ -124,7 +126,7 @@ fn retain(document: &mut Value, pointer: &str, is_kept: impl FnMut(&Value) -> bo
 }
 
 /// Takes out each setting that looks like a secret, masks it in all output, and returns their names.
-pub(super) fn take_secrets(settings: &mut Value) -> Vec<String> {
+pub fn take_secrets(settings: &mut Value) -> Vec<String> {
     let mut names = Vec::new();
     let mut is_kept = |name: &str, value: &mut Value| {
         let (name, text) =
