@@ -2,7 +2,8 @@
 apt_has_it_already() (
     set +f
     for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.list /etc/apt/sources.list.d/*.sources; do
-        if [ ! -f "$file" ] || [ "$file" = "$list" ] || grep -qiE '^Enabled: *no' "$file"; then continue; fi
+        case $file in */kubewright-*) continue ;; esac
+        if [ ! -f "$file" ] || grep -qiE '^Enabled: *no' "$file"; then continue; fi
         sed '/^[[:space:]]*#/d; s/[[:space:]]\+/ /g; s/$/ /; s#\([^ ]\)/ #\1 #g' "$file" | case $file in
             *.sources) tr '\n' ' ' | grep -F " ${url%/} " | grep -qF " ${suite:-/} " ;;
             *) grep -qF " ${url%/} ${suite:-/} " ;;
