@@ -156,6 +156,9 @@ impl Roll<'_> {
     async fn bring_back(&self, member: &Member<'_>) -> Result<()> {
         if self.order.reboot {
             self.running.fleet.reporter.changing(member.name(), "reboot");
+            if member.host.is_control_plane() {
+                upgrade::hand_over(member.connection).await?;
+            }
             member.connection.reboot(REBOOT_DEADLINE).await?;
         }
         if let Some(version) = member.facts.etcd.version.filter(|_| member.host.runs_etcd) {

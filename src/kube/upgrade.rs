@@ -54,6 +54,12 @@ pub async fn find_images(host: &Connection, images: &[String]) -> Result<()> {
     }))
 }
 
+/// Before a reboot, which would end its pods without notice.
+pub async fn hand_over(host: &Connection) -> Result<()> {
+    scripts::run(host, scripts::on(host, "hand the control plane's work over").code(template!("cluster/hand-over.sh")))
+        .await
+}
+
 /// After a reboot.
 pub async fn await_control_plane(host: &Connection) -> Result<()> {
     scripts::run(host, scripts::on(host, "get the control plane going").code("await_control_plane")).await

@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::judge::{assert_works, items, kubelet_version};
+use crate::judge::{assert_works, items, kubelet_version, lifetimes};
 use crate::lab::Lab;
 
 /// As the manuals of kubeadm and containerd have it.
@@ -58,11 +58,7 @@ fn a_cluster_built_by_hand_is_taken_over_grown_and_upgraded() {
     );
     assert_works(&lab, &["cp1", "w1"]);
     lab.meet("doctor", "w1").exits(0).says("Examined 2 hosts");
-    let containers = || {
-        ["cp1", "w1"].map(|host| {
-            lab.on(host, "systemctl show -p InvocationID kubelet containerd; pgrep -x 'etcd|kube-.*|coredns'")
-        })
-    };
+    let containers = || lifetimes(&lab, &["cp1", "w1"]);
     let before = containers();
     let run = |arguments: &[&str]| lab.kubewright(&[&["-f", "exported.yaml"], arguments].concat());
 

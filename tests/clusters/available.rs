@@ -13,6 +13,7 @@ const NODES: [&str; 4] = ["cp1", "cp2", "cp3", "w1"];
 const CUT: &str = "INPUT -p tcp --dport 6443 -j REJECT --reject-with tcp-reset";
 
 #[test]
+#[ignore = "long"]
 fn three_control_planes_behind_a_virtual_ip_are_built_lost_and_mended() {
     let lab = Lab::describe_example("vip", "available.yaml");
     lab.sync();

@@ -258,7 +258,13 @@ fn a_cluster_is_examined_and_exported_without_a_change_or_a_secret() {
     let token = lab.on("cp1", "kubeadm token create");
     // As a script that joins a node might leave it.
     lab.on("w1", &format!("mkdir -p /run/systemd/system/kubelet.service.d; cd /run/systemd/system/kubelet.service.d
-        printf '[Service]\\nExecStartPost=/bin/echo cannot join with {token}\\n' >a.conf; systemctl daemon-reload; systemctl restart kubelet"));
+        printf '[Service]\\nExecStartPost=/bin/sleep 5\\nExecStartPost=/bin/echo cannot join with {token}\\n' >a.conf; systemctl daemon-reload; systemctl restart kubelet"));
+    // A CoreDNS from before its rollout may still be ending.
+    lab.eventually(
+        "cp1",
+        "kubectl -n kube-system rollout status deployment coredns --timeout 60s
+        kubectl -n kube-system get pods -l k8s-app=kube-dns -o name | wc -l | grep -x 2",
+    );
     await_first(&lab, None).unwrap();
     let before = (files(&lab, &nodes), lifetimes(&lab, &nodes));
 

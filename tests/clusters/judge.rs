@@ -48,9 +48,11 @@ pub fn assert_works(lab: &Lab, nodes: &[&str]) {
 
 /// Changes if a service or a container of the cluster restarts, on any of `hosts`.
 pub fn lifetimes(lab: &Lab, hosts: &[&str]) -> BTreeMap<String, String> {
-    let script = "systemctl show -p InvocationID kubelet containerd kubewright-endpoint
+    // A child has its parent's name until it starts its own program, and is left out.
+    let script = r#"systemctl show -p InvocationID kubelet containerd kubewright-endpoint
         ip -o link show kubewright.1 | cut -d: -f1
-        pgrep -x 'etcd|kube-apiserver|kube-controller|kube-scheduler|kube-proxy|coredns'";
+        ps -e -o pid=,ppid=,comm= | awk '$3 ~ /^(etcd|kube-(apiserver|controller|scheduler|proxy)|coredns)$/ {parent[$1] = $2}
+            END {for (pid in parent) if (!(parent[pid] in parent)) print pid}' | sort -n | grep ."#;
     hosts.iter().map(|host| (host.to_string(), lab.on(host, script))).collect()
 }
 

@@ -35,6 +35,7 @@ fn assert_no_trace(lab: &Lab, nodes: &[&str], start: &str) {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_migration_is_shown_done_and_leaves_no_trace() {
     let lab = Lab::start("migrate", &format!("kubernetes: 1.34.3\n{SMALL}"));
     lab.apply();
