@@ -19,6 +19,8 @@ wipe_node() {
     rm -f /etc/kubernetes/admin.conf
     systemctl stop kubelet 2>/dev/null || true
     unmount_volumes
+    # Containers outlive a containerd that has stopped or crashed, and only it can remove them.
+    timeout 60 systemctl start containerd 2>/dev/null || true
     if command -v kubeadm >/dev/null; then
         timeout 300 kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock --skip-phases remove-etcd-member >&2
     else

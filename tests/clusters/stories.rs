@@ -35,7 +35,7 @@ fn a_centos_node_of_another_cluster_joins_an_ubuntu_one() {
     lab.kubewright(&["plan", "-f", "unknown.yaml", "--reclaim", "w2"])
         .exits(1)
         .says("does not offer Kubernetes 1.34.99");
-    lab.on("w2", "pgrep -x kube-apiserver");
+    lab.on("w2", "systemctl stop containerd; pgrep -x kube-apiserver");
     let reclaim = ["--reclaim", "w2", "--confirm", &lab.cluster_name()];
     lab.apply_with(&reclaim);
 
