@@ -6,7 +6,7 @@ root=$(realpath "$(dirname "$0")/..")
 peers=$root/../shared/bench
 kubewright=$root/target/release/kubewright
 runs=${RUNS:-3}
-read -ra jobs <<< "${JOBS:-$(echo clusters:{kubewright,mitogen,ansible} steps:{kubewright,pyinfra,mitogen})}"
+read -ra jobs <<< "${JOBS:-$(echo clusters:{kubewright,mitogen,ansible} steps:{kubewright,pyinfra,mitogen} bundle:kubewright)}"
 version=1.34.3
 
 [ -d "$peers" ] || { echo "The peers' playbooks are not in $peers." >&2 && exit 1; }
@@ -66,8 +66,12 @@ measure() {
         pyinfra) quietly bash "$peers/peer.sh" pyinfra "$peers/steps_pyinfra.py" ;;
         *) quietly bash "$peers/peer.sh" "$2" "$peers/$3" ;;
     esac
-    awk -v work="$1" -v who="$2" -v seconds="$EPOCHREALTIME" -v started="$started" \
-        'BEGIN {printf "%s\t%s\t%.2f\n", work, who, seconds - started}' | tee -a timings >&2
+    note "$1" "$2" "$EPOCHREALTIME - $started"
+}
+
+# note WORK CONTENDER ARITHMETIC
+note() {
+    awk -v work="$1" -v who="$2" "BEGIN {printf \"%s\\t%s\\t%.2f\\n\", work, who, $3}" | tee -a timings >&2
 }
 
 clusters() {
@@ -89,6 +93,49 @@ steps() {
     quietly "$kubewright" exec -f bench.lab.yaml all -- 'test "$(find /srv/bench -type f | wc -l)" = 30 && grep -x n=9 /srv/bench/9/lines'
 }
 
+# A registry of one image, `big`, with a layer of 2 GiB that does not compress.
+make_big_image() (
+    mkdir -p registry/v2/big/{blobs,manifests} && cd registry/v2/big
+    head -c 2G /dev/urandom > noise && tar --create --remove-files --file layer noise
+    layer=sha256:$(sha256sum < layer | cut -c 1-64)
+    echo "{\"architecture\": \"amd64\", \"os\": \"linux\", \"rootfs\": {\"type\": \"layers\", \"diff_ids\": [\"$layer\"]}}" > config
+    config=sha256:$(sha256sum < config | cut -c 1-64)
+    types=application/vnd.oci.image
+    echo "{\"schemaVersion\": 2, \"config\": {\"mediaType\": \"$types.config.v1+json\", \"digest\": \"$config\", \"size\": $(wc -c < config)},
+        \"layers\": [{\"mediaType\": \"$types.layer.v1.tar\", \"digest\": \"$layer\", \"size\": $(wc -c < layer)}]}" > manifests/latest
+    ln layer "blobs/$layer" && ln config "blobs/$config"
+)
+
+# When the last run's progress first said this, in seconds from its start.
+said_at() {
+    sed -n "/$1/{s/^\\[ *\\([0-9.]*\\)s.*/\\1/p; q}" log
+}
+
+bundle() {
+    [ -d registry ] || make_big_image
+    cluster_of 2
+    quietly "$kubewright" apply -y -f bench.lab.yaml --limit n1
+    timeout 600 python -u -m http.server --bind 127.0.0.1 --directory registry 0 &> served &
+    local server=$! port started
+    until port=$(grep -oP 'port \K[0-9]+' served); do sleep 0.1; done
+    sed "s|^sources:|&\n  bundle: big.tar\n  mirrors: {bench.test: 'http://127.0.0.1:$port'}|" bench.lab.yaml > offline.yaml
+    rm -rf cache big.tar
+    XDG_CACHE_HOME=$LAB/cache quietly /usr/bin/time -o used -f '%e %M' "$kubewright" bundle -f offline.yaml --output big.tar --image bench.test/big
+    kill "$server"
+    note 'Write a 2 GiB bundle' "$1" "$(cut -d ' ' -f 1 used)"
+    note 'Write a 2 GiB bundle, MiB' "$1" "$(cut -d ' ' -f 2 used) / 1024"
+
+    # Both start with nothing waiting for the disk.
+    sync && started=$EPOCHREALTIME
+    quietly ssh -F ssh_config n2 'cat > /var/lib/pushed' < registry/v2/big/layer
+    note 'Push 2 GiB' 'ssh and cat' "$EPOCHREALTIME - $started"
+    quietly ssh -F ssh_config n2 'rm /var/lib/pushed; sync'
+    quietly /usr/bin/time -o used -f %M "$kubewright" apply -y -f offline.yaml
+    note 'Push 2 GiB' "$1" "$(said_at 'images: load them') - $(said_at 'receive the images')"
+    note 'Push 2 GiB, MiB' "$1" "$(cat used) / 1024"
+    note 'Check it and plan, before that' "$1" "$(said_at 'Changing the cluster')"
+}
+
 for _ in $(seq "$runs"); do
     for job in "${jobs[@]}"; do
         "${job%:*}" "${job#*:}"
@@ -97,7 +144,7 @@ for _ in $(seq "$runs"); do
 done
 
 echo
-echo "Seconds on $(nproc) cores: the median of $runs runs, the range, and the ratio to kubewright."
+echo "Seconds, or MiB of memory, on $(nproc) cores: the median of $runs runs, the range, and the ratio to kubewright."
 sort -t $'\t' -k 3,3n timings | awk -F '\t' '
     function median(key,    n) { n = count[key]; return (time[key, int((n + 1) / 2)] + time[key, int(n / 2) + 1]) / 2 }
     NR == FNR { if (!seen[$1, $2]++) order[++rows] = $1 SUBSEP $2; next }

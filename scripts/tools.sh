@@ -40,7 +40,7 @@ done
 
 packages=()
 for pair in cc:build-essential mmdebstrap:mmdebstrap newuidmap:uidmap shellcheck:shellcheck ssh:openssh-client \
-    script:bsdutils fakeroot:fakeroot mke2fs:e2fsprogs setpriv:util-linux; do
+    script:bsdutils fakeroot:fakeroot mke2fs:e2fsprogs setpriv:util-linux /usr/bin/time:time; do
     PATH=$PATH:/usr/sbin:/sbin command -v "${pair%:*}" > /dev/null || packages+=("${pair#*:}")
 done
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || packages+=(debian-archive-keyring)

@@ -19,28 +19,79 @@ steps:
           done
         fi
         echo '}'
+  # For each registry that has a hosts.toml, whether that is ours.
+  - capture:
+      name: registries
+      type: map
+      run: |
+        printf '{'
+        cd /etc/containerd/certs.d 2>/dev/null && for file in */hosts.toml; do
+          case $file in *[!A-Za-z0-9._:/-]*) continue ;; esac
+          if grep -q '^# Written by kubewright' "$file"; then ours=true; else ours=false; fi
+          printf '"%s": %s, ' "${file%/*}" "$ours"
+        done
+        echo '}'
+  # A file with a login in it is a secret, which no plan shows. So each has a step of either kind.
   - name: configure containerd's drop-ins
     for_each: drop_ins
     file:
       path: "{{ item.key }}"
       content: >-
-        {{ item.value | b64decode | containerd_config(version,
-             {"file": item.key, "pause_image": pause_image, "systemd_cgroups": node.systemd_cgroups, "extra": {"plugins": node.containerd.config.plugins | default({})}, "in_use": false}) }}
+        {{ item.value | b64decode | containerd_config(version, node.containerd.drop_in | combine({"file": item.key, "pause_image": pause_image})) }}
     restart: containerd
+    when: not node.containerd.has_logins
+  - name: configure containerd's drop-ins, with the logins
+    for_each: drop_ins
+    file:
+      path: "{{ item.key }}"
+      content: >-
+        {{ item.value | b64decode | containerd_config(version,
+             node.containerd.drop_in | combine({"file": item.key, "pause_image": pause_image, "logins": node_secrets.logins})) }}
+      mode: "0600"
+    restart: containerd
+    when: node.containerd.has_logins
   - name: configure containerd
     file:
       path: /etc/containerd/config.toml
       content: >-
-        {{ (existing ~ "\n") | containerd_config(version,
-             {"file": "/etc/containerd/config.toml", "pause_image": pause_image, "systemd_cgroups": node.systemd_cgroups, "root": node.containerd.root, "extra": node.containerd.config, "in_use": node.joined or "dockerd" in facts.programs}) }}
-      validate: containerd --config "$FILE" config dump >/dev/null
+        {{ (existing ~ "\n") | containerd_config(version, node.containerd.main | combine({"pause_image": pause_image})) }}
+      validate: &valid containerd --config "$FILE" config dump >/dev/null
+    restart: containerd
+    when: not node.containerd.has_logins
+  - name: configure containerd, with the logins
+    file:
+      path: /etc/containerd/config.toml
+      content: >-
+        {{ (existing ~ "\n") | containerd_config(version, node.containerd.main | combine({"pause_image": pause_image, "logins": node_secrets.logins})) }}
+      mode: "0600"
+      validate: *valid
+    restart: containerd
+    when: node.containerd.has_logins
+  - for_each: node.registries.authorities
+    file: {path: "{{ item.key }}", content: "{{ item.value }}"}
+  # A preset's mirror does not take the place of the host's own.
+  - for_each: node.registries.hosts
+    file: {path: "/etc/containerd/certs.d/{{ item.key }}/hosts.toml", content: "{{ item.value.text }}"}
+    when: item.value.is_named or registries.get(item.key, true)
+  - for_each: registries
+    file: {path: "/etc/containerd/certs.d/{{ item.key }}/hosts.toml", state: absent}
+    when: item.value and item.key not in node.registries.hosts
+  - file:
+      path: /etc/containerd/kubewright/sources/ca.crt
+      content: "{{ node.authority }}"
+      state: "{{ 'present' if node.authority else 'absent' }}"
+    restart: containerd
+  # Anyone may read a unit's own Environment, and a proxy may have a password.
+  - file:
+      path: /etc/containerd/kubewright/environment
+      template: environment.j2
+      state: &if-needed "{{ 'present' if node.authority or node.has_a_proxy else 'absent' }}"
     restart: containerd
   - file:
-      path: /etc/containerd/certs.d/{{ node.plain_http_registry }}/hosts.toml
+      path: /etc/systemd/system/containerd.service.d/kubewright.conf
       content: |
-        server = "http://{{ node.plain_http_registry }}"
-
-        [host."http://{{ node.plain_http_registry }}"]
-        capabilities = ["pull", "resolve"]
-    when: node.plain_http_registry
+        [Service]
+        EnvironmentFile=-/etc/containerd/kubewright/environment
+      state: *if-needed
+    restart: containerd
   - service: {name: containerd, state: started, enabled: true}

@@ -4,4 +4,4 @@ steps:
     script:
       file: pull.sh
       env: {WANTED: "{{ '.' if host.control_plane else '/(pause|kube-proxy):' }}"}
-    when: node.is_changing_version
+    when: node.pulls_images

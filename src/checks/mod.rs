@@ -13,6 +13,7 @@ use crate::host::{Facts, Route};
 use crate::inventory::{Cluster, Host};
 use crate::model::{CheckName, Ranges, Version};
 use crate::report::Problem;
+use crate::sources::Sources;
 
 /// A host as a machine for Kubernetes. The rules that need no more than this are `doctor`'s too.
 pub struct Machine<'a> {
@@ -30,6 +31,7 @@ pub struct Machine<'a> {
 pub struct Subject<'a> {
     pub machine: Machine<'a>,
     pub cluster: &'a Cluster,
+    pub sources: &'a Sources,
     pub reach: &'a Reach,
     /// Its ports that the control plane cannot reach.
     pub blocked_inwards: Vec<u16>,
@@ -78,7 +80,7 @@ const RULES: [(CheckName, Rule); 17] = [
     (CheckName::Ranges, network::ranges),
     (CheckName::Sources, reach::sources),
     (CheckName::Leftovers, runtime::leftovers),
-    (CheckName::Containerd, |subject| runtime::containerd(subject)),
+    (CheckName::Containerd, runtime::containerd_to_come),
 ];
 
 #[derive(Debug, Default)]
@@ -196,6 +198,7 @@ mod tests {
                 others: &[(&inventory.hosts[0], facts), (&inventory.hosts[1], &unhealthy())],
             },
             cluster: inventory.cluster.as_ref().unwrap(),
+            sources: &Sources::new(&inventory.sources),
             reach: &reach,
             blocked_inwards: Vec::new(),
         })

@@ -45,15 +45,18 @@ pub fn sources(subject: &Subject) -> Verdict {
     if !reach.unreachable.is_empty() {
         let found: Vec<_> =
             reach.unreachable.iter().map(|(url, why)| format!("it cannot fetch {url} ({why})")).collect();
+        return fault(found.join("; "), format!("check the version; {}", subject.sources.way_round("sources")));
+    }
+    if let Some(repository) = &reach.forged {
         return fault(
-            found.join("; "),
-            "check the version; where upstream is out of reach, set `sources.preset: china`, or name mirrors under `sources`",
+            format!("the signature of {repository} does not match its key"),
+            "use a source that is whole: signatures are always checked",
         );
     }
     if let Some((id, day)) = &reach.expired_key {
         return fault(
             format!("the package source's signing key {id} expired on {day}"),
-            "use a source whose key is valid: signatures are always checked",
+            "use a source whose key is valid, or `sources.install: binaries`: signatures are always checked",
         );
     }
     match reach.offered.as_ref().filter(|offered| !offered.contains(&version)).map(|offered| offered.iter().max()) {

@@ -39,15 +39,24 @@ pub fn leftovers(subject: &Subject) -> Verdict {
     }
 }
 
-pub fn containerd(machine: &Machine) -> Verdict {
-    let os = &machine.facts.os;
+pub fn containerd_to_come(subject: &Subject) -> Verdict {
+    let os = &subject.facts.os;
     let has_only_an_old_one =
         os.major.parse().is_ok_and(|major: u32| (os.id == "debian" && major < 12) || (os.id == "ubuntu" && major < 20));
-    match machine.facts.containerd {
-        None if has_only_an_old_one && !machine.facts.has("containerd") => fault(
+    if has_only_an_old_one
+        && !subject.facts.has("containerd")
+        && !subject.sources.has_only_binaries(subject.version.minor())
+    {
+        return fault(
             format!("{} has no containerd as new as {OLDEST}", os.name),
-            "install Docker's containerd.io first, by hand or in a `prepare` role",
-        ),
+            "set `sources.install: binaries`, or install Docker's containerd.io first",
+        );
+    }
+    containerd(subject)
+}
+
+pub fn containerd(machine: &Machine) -> Verdict {
+    match machine.facts.containerd {
         Some(installed) if installed < OLDEST && machine.host.containerd.version.is_none() => fault(
             format!("containerd {installed} cannot run pods reliably; {OLDEST} is the first that can"),
             "update containerd, or set `containerd.version` to have it replaced",

@@ -165,6 +165,9 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         confirm: Option<String>,
     },
+    /// Pack all that an install with no internet needs into one file, contacting no host
+    #[command(after_help = "Example: kubewright bundle --output prod.bundle.tar --system ubuntu-22.04,rocky-9")]
+    Bundle(super::bundle::Bundle),
     /// List roles, show one, or start a new one
     #[command(subcommand)]
     Roles(RolesCommand),

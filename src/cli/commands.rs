@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::arguments::{CertsCommand, Command};
 use super::session::Session;
-use super::{Exit, apply, ask, import, init, kubeconfig, lab, maintain, meet, roles, show};
+use super::{Exit, apply, ask, bundle, import, init, kubeconfig, lab, maintain, meet, roles, show};
 use crate::cluster::{self, Catalog, Fleet};
 use crate::inventory::{Inventory, Pattern};
 use crate::report::{Problem, Result, names};
@@ -47,6 +47,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Exit> {
                 .await
         }
         Command::Reset { confirm } => reset(session, &session.begin("reset", file)?, confirm).await,
+        Command::Bundle(arguments) => bundle::run(session, arguments).await,
         Command::Roles(command) => roles::run(session, command),
         Command::Vars { host } => roles::vars(session, &host),
         Command::Lab(command) => lab::run(session, command).await,

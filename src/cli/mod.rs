@@ -3,6 +3,7 @@
 mod apply;
 mod arguments;
 mod ask;
+mod bundle;
 mod commands;
 mod import;
 mod init;

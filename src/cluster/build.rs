@@ -21,7 +21,6 @@ use crate::kube::{Api, Etcd, Node, SharedFile, WantedNode};
 use crate::model::Name;
 use crate::network;
 use crate::report::{Problem, Reporter, Result, names};
-use crate::role::Mode;
 
 const READY_DEADLINE: Duration = Duration::from_secs(60);
 const JOIN_TRIES: usize = 3;
@@ -166,7 +165,7 @@ impl<'a> Build<'_, 'a> {
         if member.has_joined && self.needs_proof(node) {
             record::set(member.connection, Flag::Unproved, true).await?;
         }
-        node.setup.run(member, Mode::Apply).await.map(drop)
+        node.setup.apply(member).await.map(drop)
     }
 
     async fn set_up_etcd(&self) -> Result<(), Blocker> {

@@ -8,6 +8,7 @@ use crate::inventory::{Host, Inventory, Location};
 use crate::model::Minor;
 use crate::report::{Reporter, Result};
 use crate::role::{Assignment, Library, Playbook, Role};
+use crate::sources;
 
 pub struct Catalog<'a> {
     pub inventory: &'a Inventory,
@@ -20,6 +21,10 @@ impl<'a> Catalog<'a> {
     pub fn check(inventory: &'a Inventory, reporter: &Reporter) -> Result<Self> {
         for content in inventory.cluster.iter().flat_map(|cluster| cluster.control_plane_files.values()) {
             content.read(&inventory.folder, None)?;
+        }
+        let authorities = inventory.sources.registries.values().map(|registry| &registry.ca);
+        for path in authorities.chain([&inventory.sources.ca]).flatten() {
+            sources::read_authority(path)?;
         }
         if let Some(Location::File(path)) =
             inventory.cluster.as_ref().and_then(|cluster| cluster.network_options.manifest.as_ref())

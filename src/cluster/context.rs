@@ -48,7 +48,7 @@ impl Context {
                 "pods": cluster.network.pods,
                 "services": cluster.network.services,
                 "plugin": cluster.network.plugin,
-                "sources": {"images": sources.images.prefix(), "helm": sources.helm, "vault": sources.vault},
+                "sources": {"images": sources.images.prefix(), "helm": sources.helm(), "vault": sources.vault()},
             })
         });
         Self { hosts: Value::from_pairs(hosts), groups: Serde(groups).into(), cluster: Serde(cluster).into() }

@@ -83,7 +83,7 @@ fn describe(machine: &Machine, name: Name) -> Result<DiscoveredHost> {
 
 async fn newest_on_offer(machine: &Machine<'_>, settings: &SourceSettings, newest: Minor) -> Result<Version> {
     let sources = Sources::new(settings);
-    for minor in (Minor::OLDEST.0..=newest.0).rev().map(Minor) {
+    for minor in (Minor::OLDEST_WITH_PACKAGES.0..=newest.0).rev().map(Minor) {
         if let Some(version) = offer::patches(machine.connection, &sources, minor).await?.into_iter().max() {
             return Ok(version);
         }

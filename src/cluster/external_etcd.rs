@@ -6,13 +6,13 @@ use super::fleet::{Fleet, Survey};
 use super::ledger::{Blocker, Fate, Ledger};
 use super::member::Member;
 use crate::host::etcd::MemberState::{self, Absent, Established, Starting};
-use crate::inventory::{Cluster, Host};
+use crate::inventory::{Cluster, Host, Program};
 use crate::kube::etcd_host::Company;
 use crate::kube::restore::Restoration;
 use crate::kube::{ETCD_PORTS, Etcd, SharedFile};
 use crate::model::Version;
 use crate::report::{Problem, Result, names};
-use crate::sources::Sources;
+use crate::sources::Download;
 
 pub struct ExternalEtcd<'a> {
     fleet: &'a Fleet<'a>,
@@ -39,7 +39,10 @@ impl<'a> ExternalEtcd<'a> {
             .filter(|host| host.facts.etcd.state == Established)
             .filter_map(|host| host.facts.etcd.version)
             .min();
-        let version = installed.unwrap_or(Sources::new(&fleet.inventory.sources).etcd_version(kubernetes.minor()));
+        let version = match installed {
+            None if !hosts.is_empty() => fleet.depot.release(Program::Etcd, kubernetes, None).await?,
+            installed => installed.unwrap_or(fleet.sources().etcd_version(kubernetes)),
+        };
         let etcd = Self { fleet, cluster, hosts, version };
         Problem::any(etcd.hosts.iter().filter_map(|host| etcd.objection_to(host)))?;
         if etcd.has_changes() || etcd.hosts.is_empty() {
@@ -56,6 +59,9 @@ impl<'a> ExternalEtcd<'a> {
                     .hint("list the new hosts beside the old ones and apply that, then `remove` the old ones"));
             }
             _ => {}
+        }
+        for host in etcd.those(Absent) {
+            fleet.depot.get(&release(fleet, host, version)).await?;
         }
         Ok(etcd)
     }
@@ -186,9 +192,12 @@ impl<'a> ExternalEtcd<'a> {
     }
 }
 
+pub fn release(fleet: &Fleet, host: &Member, version: Version) -> Download {
+    fleet.sources().program(Program::Etcd, version, &host.facts.arch)
+}
+
 async fn install(fleet: &Fleet<'_>, host: &Member<'_>, version: Version) -> Result<()> {
-    let release = Sources::new(&fleet.inventory.sources).etcd(version, &host.facts.arch);
-    host.etcd_host().install(&fleet.deliver(host.connection, &release).await?).await
+    host.etcd_host().install(&fleet.deliver(host.connection, &release(fleet, host, version)).await?).await
 }
 
 /// Restarts one member on a newer release, if the quorum can spare it.

@@ -1,5 +1,8 @@
 //! The connections of one run, and the first look at every host.
 
+use std::cell::OnceCell;
+use std::sync::Arc;
+
 use futures::future::join_all;
 
 use super::adoption;
@@ -8,7 +11,7 @@ use crate::inventory::{Cluster, Host, Inventory};
 use crate::kube::Api;
 use crate::model::{Name, Secrets};
 use crate::report::{Problem, Reporter, Result};
-use crate::sources::{Depot, Download};
+use crate::sources::{Depot, Download, Passage, Registries, Sources};
 use crate::ssh::{Connection, Dialer, Holder, Script};
 
 pub struct Fleet<'a> {
@@ -16,6 +19,8 @@ pub struct Fleet<'a> {
     pub reporter: Reporter,
     pub(super) secrets: Secrets,
     pub(super) depot: Depot,
+    pub(super) passage: Arc<Passage>,
+    registries: OnceCell<Result<Arc<Registries>>>,
     connections: Vec<(&'a Host, Connection)>,
 }
 
@@ -91,9 +96,28 @@ impl<'a> Fleet<'a> {
         reporter: &Reporter,
     ) -> Result<Self> {
         let secrets = Secrets::new(&inventory.folder);
-        let dialer = Dialer::new(&secrets, reporter);
+        let passage = Arc::new(Passage::new(inventory, &secrets)?);
+        let dialer = Dialer::new(&secrets, passage.clone(), reporter);
         let connections = hosts.into_iter().map(|host| Ok((host, dialer.prepare(host)?))).collect::<Result<_>>()?;
-        Ok(Self { inventory, reporter: reporter.clone(), secrets, depot: Depot::default(), connections })
+        let depot = Depot::new(Sources::new(&inventory.sources), &passage.authority);
+        Ok(Self {
+            inventory,
+            reporter: reporter.clone(),
+            secrets,
+            depot,
+            passage,
+            registries: OnceCell::new(),
+            connections,
+        })
+    }
+
+    pub(super) fn sources(&self) -> &Sources {
+        &self.depot.sources
+    }
+
+    /// Fetches the registries' passwords, which only a run that sets nodes up needs.
+    pub(super) fn registries(&self) -> Result<Arc<Registries>> {
+        self.registries.get_or_init(|| self.sources().registries(&self.secrets).map(Arc::new)).clone()
     }
 
     pub(super) fn connections(&self) -> impl Iterator<Item = (&'a Host, &Connection)> {
@@ -139,7 +163,8 @@ impl<'a> Fleet<'a> {
     /// Downloads it here, once for all hosts, and returns its path on `host`.
     pub(super) async fn deliver(&self, host: &Connection, download: &Download) -> Result<String> {
         self.reporter.working(host.name(), format!("waiting for {}", download.name));
-        cargo::deliver(host, &self.depot.get(download).await?, &download.name).await
+        let stock = self.depot.get(download).await?;
+        cargo::deliver(host, &[&stock], &download.name).await.map(|()| cargo::path(&stock))
     }
 
     pub fn holds_a_lock(&self) -> bool {

@@ -24,7 +24,6 @@ use crate::kube::{Api, Foundations, Node, WantedNode};
 use crate::model::{Cidr, Ranges};
 use crate::network::{self, PodNetwork};
 use crate::report::{Problem, Result, names};
-use crate::role::Mode;
 use crate::ssh::Holder;
 
 /// The objects that name the range on Kubernetes' or the plugin's behalf, and that we change.
@@ -283,9 +282,8 @@ impl<'m, 'a> Move<'m, 'a> {
     /// Gives `hosts` the files, rules and routes of `layout`.
     async fn set_up(&self, layout: &Layout<'a>, hosts: &[Member<'a>], ledger: &Ledger) -> Result<(), Blocker> {
         let kit = Kit::new(self.running.fleet, self.catalog, self.survey, layout);
-        let set_up = async |member| {
-            kit.setup(member, layout.config.version, Extent::Network)?.run(member, Mode::Apply).await.map(drop)
-        };
+        let set_up =
+            async |member| kit.setup(member, layout.config.version, Extent::Network)?.apply(member).await.map(drop);
         join_all(hosts.iter().map(async |member| ledger.settle(member.name(), Fate::Changed, set_up(member).await)))
             .await
             .into_iter()

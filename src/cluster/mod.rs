@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod backup;
+pub mod bundle;
 pub mod census;
 pub mod certificates;
 pub mod discover;
@@ -43,6 +44,7 @@ mod running;
 mod seeding;
 mod settings;
 mod setup;
+mod supply;
 
 pub use agenda::Selection;
 pub use catalog::Catalog;

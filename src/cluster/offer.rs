@@ -1,5 +1,6 @@
 //! Which versions the sources offer, as a host sees them.
 
+use super::fleet::Fleet;
 use super::member::Member;
 use crate::model::{Minor, Version, WantedVersion};
 use crate::report::{Problem, Result, names};
@@ -19,7 +20,7 @@ pub async fn patches(host: &Connection, sources: &Sources, minor: Minor) -> Resu
     }
     let unreachable = |problem: Problem| {
         let problem = problem.under(format!("{} cannot reach the package source", host.name()));
-        problem.hint("set `sources.preset: china`, or name a mirror in `sources.packages`")
+        problem.hint(sources.way_round("sources.packages"))
     };
     let mut offered = sources::versions_in(&reply.ok().map_err(unreachable)?.stdout());
     offered.retain(|version| version.minor() == minor);
@@ -27,7 +28,11 @@ pub async fn patches(host: &Connection, sources: &Sources, minor: Minor) -> Resu
 }
 
 /// The newest on offer that `wanted` admits.
-pub async fn newest(host: &Connection, sources: &Sources, wanted: WantedVersion) -> Result<Version> {
+pub async fn newest(fleet: &Fleet<'_>, host: &Connection, wanted: WantedVersion) -> Result<Version> {
+    let sources = fleet.sources();
+    if sources.has_only_binaries(wanted.minor) {
+        return fleet.depot.resolve(wanted).await;
+    }
     let offered = patches(host, sources, wanted.minor).await?;
     offered.iter().copied().filter(|version| wanted.admits(*version)).max().ok_or_else(|| {
         let problem = Problem::new(format!("the sources do not offer Kubernetes {wanted}"));

@@ -22,8 +22,7 @@ use crate::inventory::{Cluster, EtcdPlace, Host};
 use crate::kube::{Node, SharedFile, Snapshot};
 use crate::model::{Name, Version, WantedVersion};
 use crate::report::{Problem, Result};
-use crate::role::{Change, Mode};
-use crate::sources::Sources;
+use crate::role::Change;
 
 pub struct Plan<'a> {
     pub nodes: Vec<NodePlan<'a>>,
@@ -132,20 +131,20 @@ pub async fn make<'a>(
     let control_plane = first_control_plane(cluster, &members, &origin)?;
 
     fleet.reporter.stage("Checking");
-    let sources = Sources::new(&fleet.inventory.sources);
     let (version, snapshot) = match &origin {
-        Origin::Nothing => (resolve(cluster.kubernetes, control_plane, &sources).await?, Snapshot::default()),
+        Origin::Nothing => (resolve(cluster.kubernetes, control_plane, fleet).await?, Snapshot::default()),
         Origin::Backup(seeding) => (seeding.backup.about.kubernetes, seeding.snapshot_for(fleet.inventory, &members)?),
         Origin::Running(running) => (running_version(running)?, running.live.snapshot.clone()),
     };
     let mut versions = Vec::new();
     for member in &members {
-        versions.push(node_version(member, version, &snapshot, &sources).await?);
+        versions.push(node_version(member, version, &snapshot, fleet).await?);
     }
     let running = if let Origin::Running(running) = &origin { Some(&**running) } else { None };
     let preflight = Preflight {
         cluster,
-        sources: &sources,
+        sources: fleet.sources(),
+        registries: &*fleet.registries()?,
         members: &members,
         control_plane,
         running,
@@ -269,10 +268,10 @@ fn running_version(running: &Running) -> Result<Version> {
         .hint(format!("`apply` never upgrades a cluster: {way_on}set `kubernetes: {version}`")))
 }
 
-async fn resolve(wanted: WantedVersion, member: &Member<'_>, sources: &Sources) -> Result<Version> {
+async fn resolve(wanted: WantedVersion, member: &Member<'_>, fleet: &Fleet<'_>) -> Result<Version> {
     match wanted.exact() {
         Some(exact) => Ok(exact),
-        None => offer::newest(member.connection, sources, wanted).await,
+        None => offer::newest(fleet, member.connection, wanted).await,
     }
 }
 
@@ -280,7 +279,7 @@ async fn node_version(
     member: &Member<'_>,
     cluster: Version,
     snapshot: &Snapshot,
-    sources: &Sources,
+    fleet: &Fleet<'_>,
 ) -> Result<Version> {
     let running = snapshot.node(member.name()).and_then(Node::version).filter(|_| member.has_joined);
     match (running, member.host.kubernetes) {
@@ -295,7 +294,7 @@ async fn node_version(
             }
             Ok(running)
         }
-        (None, Some(wanted)) if !wanted.admits(cluster) => resolve(wanted, member, sources).await,
+        (None, Some(wanted)) if !wanted.admits(cluster) => resolve(wanted, member, fleet).await,
         (None, _) => Ok(cluster),
     }
 }
@@ -317,7 +316,7 @@ impl<'a> Planner<'_, 'a> {
         let (may_change, is_node) = ((self.may_change)(member.host), member.host.is_node());
         let setup = self.kit.setup(&member, version, if may_change { Extent::Whole } else { Extent::Peers })?;
         let mut changes = Vec::from_iter(adoption::is_due(&member).then(adoption::change));
-        changes.extend(setup.run(&member, Mode::Plan).await?);
+        changes.extend(setup.plan(&member).await?);
         let wanted = || self.kit.layout.wanted_node(&member);
         let node_changes = match self.snapshot.node(member.name()) {
             _ if !may_change || !is_node => Vec::new(),

@@ -1,8 +1,7 @@
 //! A pod network that runs as pods: choosing its release, fetching and patching its manifest, and applying that.
 
-use std::io::Read;
-
 use anyhow::Context;
+use futures::future::join_all;
 use serde_json::json;
 
 use super::fleet::Fleet;
@@ -10,19 +9,23 @@ use super::ledger::{Blocker, Fate, Ledger};
 use super::member::Member;
 use super::proof;
 use super::running::Running;
+use super::supply;
+use crate::host::images;
 use crate::inventory::yaml::Document;
 use crate::inventory::{Cluster, Location};
 use crate::kube::{Api, Installed};
 use crate::model::{self, Minor, Version};
 use crate::network::{self, Manifest, PodNetwork, Upstream, Wishes};
 use crate::report::{Problem, Result};
-use crate::sources::{Download, Sources, Voucher};
+use crate::sources::{Download, Sources, Stock, Voucher};
 
 /// A manifest that the cluster has yet to be given.
 pub struct Plugin {
     name: String,
     pub installed: Installed,
     pub manifest: Manifest,
+    /// Its download, by name, unless it is a file of the user's.
+    pub file: Option<(String, Stock)>,
 }
 
 impl Plugin {
@@ -69,10 +72,15 @@ impl Plugin {
             return Ok(None);
         }
 
-        let document = if let Some(file) = local {
-            file
-        } else {
-            fetch(fleet, &download(upstream, cluster, &Sources::new(&fleet.inventory.sources), release)).await?
+        let (document, file) = match local {
+            Some(document) => (document, None),
+            None => {
+                let download = download(upstream, cluster, fleet.sources(), release);
+                let hint = |problem: Problem| problem.hint(fleet.sources().way_round("network.manifest"));
+                let stock = fleet.depot.get(&download).await.map_err(hint)?;
+                let text = stock.text().with_context(|| format!("cannot read {}", download.url))?;
+                (Document::new(&download.url, &text), Some((download.name, stock)))
+            }
         };
         let mut manifest = Manifest::parse(&document)?;
         let (backend, interface) = (network::backend(cluster), options.interface.as_deref());
@@ -86,7 +94,10 @@ impl Plugin {
         } else {
             format!("{} {release}", cluster.network.plugin)
         };
-        Ok(Some(Self { name, installed, manifest }))
+        if let Some(bundle) = fleet.depot.bundle().await? {
+            manifest.images()?.iter().try_for_each(|image| bundle.require_other_image(image))?;
+        }
+        Ok(Some(Self { name, installed, manifest, file }))
     }
 
     pub fn change(&self) -> String {
@@ -104,6 +115,12 @@ impl Plugin {
         let api = running.live.api;
         let first = running.member(api.host()).expect("the API is a member's");
         let rolled_out = async {
+            if let Some(bundle) = running.fleet.depot.bundle().await? {
+                let load = async |member: &Member| {
+                    images::load(member.connection, bundle, &supply::other_images(bundle, member)).await
+                };
+                Problem::gather(join_all(running.nodes.iter().map(load)).await)?;
+            }
             self.apply(api).await?;
             let daemon_sets = self
                 .manifest
@@ -133,15 +150,4 @@ fn download(upstream: &Upstream, cluster: &Cluster, sources: &Sources, release: 
         download.voucher = Voucher::Digest(checksum.to_string());
     }
     download
-}
-
-async fn fetch(fleet: &Fleet<'_>, download: &Download) -> Result<Document> {
-    let hint =
-        |problem: Problem| problem.hint("set `sources.preset: china`, or name another copy in `network.manifest`");
-    let (stock, mut text) = (fleet.depot.get(download).await.map_err(hint)?, String::new());
-    stock
-        .open()
-        .and_then(|file| file.take(16 << 20).read_to_string(&mut text))
-        .with_context(|| format!("cannot read {}", download.url))?;
-    Ok(Document::new(&download.url, &text))
 }

@@ -7,6 +7,7 @@ use futures::future::{join, join_all};
 use super::fleet::Survey;
 use super::member::Member;
 use super::running::Running;
+use super::supply;
 use crate::checks::{self, Machine, Subject};
 use crate::host::probe::Errand;
 use crate::host::{Facts, Family};
@@ -14,11 +15,12 @@ use crate::inventory::{Cluster, Endpoint, EtcdPlace, Host};
 use crate::kube::{API_PORT, ETCD_PORTS, KUBELET_PORT, Node};
 use crate::model::{CheckName, Version};
 use crate::report::{Problem, Result};
-use crate::sources::Sources;
+use crate::sources::{Registries, Sources};
 
 pub struct Preflight<'p, 'a> {
     pub cluster: &'p Cluster,
     pub sources: &'p Sources,
+    pub registries: &'p Registries,
     pub members: &'p [Member<'a>],
     /// The one that creates the cluster, or that new nodes will ask.
     pub control_plane: &'p Member<'a>,
@@ -38,8 +40,14 @@ impl Preflight<'_, '_> {
             doors: kubelets.map(|(member, _)| SocketAddr::new(member.address(), KUBELET_PORT)).collect(),
             ..Errand::default()
         };
-        let outwards =
-            newcomers.iter().map(async |(member, version)| self.errand(member, **version).run(member.connection).await);
+        let outwards = newcomers.iter().enumerate().map(async |(index, (member, version))| {
+            let mut errand = self.errand(member, **version);
+            // One host's word is enough for a warning.
+            if index == 0 && !self.sources.is_a_bundle() {
+                errand.mirrors.extend(self.registries.mirrors());
+            }
+            errand.run(member.connection).await
+        });
         let (inwards, outwards) = join(inwards.run(self.control_plane.connection), join_all(outwards)).await;
 
         let (inwards, mut failures) = (inwards?, Vec::new());
@@ -55,6 +63,7 @@ impl Preflight<'_, '_> {
                     others: &everyone,
                 },
                 cluster: self.cluster,
+                sources: self.sources,
                 reach: &reach,
                 blocked_inwards: inwards
                     .blocked
@@ -64,6 +73,12 @@ impl Preflight<'_, '_> {
                     .collect(),
             });
             let reporter = member.connection.reporter();
+            for (mirror, why) in &reach.silent {
+                reporter.warn(format!(
+                    "{}: the mirror {mirror} does not answer ({why}); pulls go on to the next",
+                    member.name()
+                ));
+            }
             findings.warnings.into_iter().for_each(|warning| reporter.warn(warning));
             for failure in findings.failures {
                 match (self.is_unprepared)(member.host) {
@@ -91,18 +106,22 @@ impl Preflight<'_, '_> {
             let etcd = ETCD_PORTS.into_iter().filter(|_| is_stacked && !other.facts.has_firewall);
             api.into_iter().chain(etcd).map(|port| SocketAddr::new(other.address(), port))
         });
-        let tries_sources = !member.host.waives(CheckName::Sources);
+        let tries_sources = !member.host.waives(CheckName::Sources) && !self.sources.is_a_bundle();
         let folder = if member.family == Family::Debian { "deb" } else { "rpm" };
         let (minor, sources) = (version.minor(), self.sources);
+        let needs_packages = member.facts.kubelet != Some(version) && !supply::takes_binaries(sources, member, version);
+        // Where there are mirrors, any one of them may serve.
+        let mut doors_to_images = self.registries.doors(sources.images.registry());
         Errand {
             doors: doors.collect(),
-            repository: (tries_sources && member.facts.kubelet != Some(version)).then(|| {
+            repository: (tries_sources && needs_packages).then(|| {
                 (
                     format!("{}/{folder}", sources.packages(minor)),
                     format!("{}/deb/Release.key", sources.key_source(minor)),
                 )
             }),
-            registry: tries_sources.then(|| sources.images.api()),
+            registry: doors_to_images.pop().filter(|_| tries_sources && doors_to_images.is_empty()),
+            mirrors: Vec::new(),
             endpoint: (*endpoint != Endpoint::OnEveryNode).then(|| (endpoint.authority(), self.running.is_some())),
             spare: endpoint.vip().filter(|vip| is_founder && !is_held(vip)),
         }

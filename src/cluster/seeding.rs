@@ -67,7 +67,8 @@ impl<'a> Seeding<'a> {
             if host.host.runs_etcd || !self.restoration.can_restore(host.connection, &folder).await? {
                 plan.etcd.install(host).await?;
             }
-            cargo::deliver(host.connection, &self.backup.etcd, "etcd's snapshot").await
+            let snapshot = &self.backup.etcd;
+            cargo::deliver(host.connection, &[snapshot], "etcd's snapshot").await.map(|()| cargo::path(snapshot))
         });
         let snapshots = snapshots.await?;
 

@@ -15,6 +15,7 @@ use super::rolling::{Pace, Rolling};
 use super::running::Running;
 use super::settings::{self, Pending};
 use super::setup::{Extent, Kit};
+use super::supply::Supply;
 use super::{Operation, Outline, Summary, external_etcd, hops, offer};
 use crate::checks;
 use crate::host::Depth;
@@ -22,8 +23,6 @@ use crate::kube::settings::Target;
 use crate::kube::{Node, upgrade};
 use crate::model::{Name, Version};
 use crate::report::{Problem, Result, names};
-use crate::role::Mode;
-use crate::sources::Sources;
 use crate::ssh::Holder;
 
 pub struct Upgrade<'a> {
@@ -55,16 +54,16 @@ pub async fn prepare<'a>(
     let survey = fleet.survey_to(Depth::Thorough, Some(holder)).await?;
     let running = Running::reach(fleet, &survey).await?;
     fleet.reporter.stage("Checking");
-    let (sources, host) = (Sources::new(&fleet.inventory.sources), running.live.api.connection());
+    let host = running.live.api.connection();
     let api_servers: Vec<_> = running.control_planes().filter_map(|member| member.facts.api_server).collect();
     let mut hops = Vec::<Version>::new();
     for wanted in hops::route(&api_servers, running.cluster.kubernetes)? {
         let known = wanted.exact().filter(|exact| api_servers.contains(exact));
-        let version = if let Some(known) = known { known } else { offer::newest(host, &sources, wanted).await? };
+        let version = if let Some(known) = known { known } else { offer::newest(fleet, host, wanted).await? };
         hops.extend(hops.last().is_none_or(|last| *last < version).then_some(version));
     }
     let last = *hops.last().expect("a route starts where the cluster is");
-    let goals = goals(&running, last, &sources).await?;
+    let goals = goals(&running, last).await?;
     let hop = |version| Hop { version, running: &running, goals: &goals, survey: &survey };
     // Of the versions that the cluster has had, only one with work left is a hop.
     // A new containerd waits for a drain that is to come anyway.
@@ -75,7 +74,7 @@ pub async fn prepare<'a>(
 
     let (mut outline, rolling) = (Outline::default(), Rolling { running: &running, pace, stops_etcd: true });
     if !hops.is_empty() {
-        check(&running, &survey, &hops, &goals, &sources).await?;
+        check(&running, &survey, &hops, &goals).await?;
         let touched: Vec<_> = running
             .nodes
             .iter()
@@ -111,7 +110,7 @@ pub async fn prepare<'a>(
     Ok(Upgrade { fleet, catalog, survey, hops, goals, pace, ledger, outline })
 }
 
-async fn goals<'a>(running: &Running<'a>, cluster: Version, sources: &Sources) -> Result<HashMap<&'a Name, Version>> {
+async fn goals<'a>(running: &Running<'a>, cluster: Version) -> Result<HashMap<&'a Name, Version>> {
     let (mut goals, mut offered) = (HashMap::new(), HashMap::new());
     for member in &running.nodes {
         let (own, pin) = (kubelet_of(running, member), member.host.kubernetes);
@@ -120,9 +119,9 @@ async fn goals<'a>(running: &Running<'a>, cluster: Version, sources: &Sources) -
             Some(pin) if pin.admits(own) => own,
             Some(pin) => match offered.get(&pin.to_string()) {
                 Some(known) => *known,
-                None => {
-                    *offered.entry(pin.to_string()).or_insert(offer::newest(member.connection, sources, pin).await?)
-                }
+                None => *offered
+                    .entry(pin.to_string())
+                    .or_insert(offer::newest(running.fleet, member.connection, pin).await?),
             },
         };
         if goal < own && pin.unwrap_or(running.cluster.kubernetes).exact().is_some() || goal.minor() < own.minor() {
@@ -142,12 +141,11 @@ fn kubelet_of(running: &Running, member: &Member) -> Version {
 }
 
 /// Everything that could stop it halfway, in one report.
-async fn check(
-    running: &Running<'_>,
-    survey: &Survey<'_>,
+async fn check<'a>(
+    running: &Running<'a>,
+    survey: &Survey<'a>,
     hops: &[Version],
-    goals: &HashMap<&Name, Version>,
-    sources: &Sources,
+    goals: &HashMap<&'a Name, Version>,
 ) -> Result<()> {
     let (last, mut failures) = (hops[hops.len() - 1], Vec::new());
     failures.extend(survey.require(|host| host.runs_etcd).err());
@@ -173,12 +171,29 @@ async fn check(
             versions.into_iter().find_map(|version| checks::upgrade(member.host, &member.facts, version).err()),
         );
     }
-    let pinned = running.nodes.iter().filter(|member| member.has_another_containerd());
+    let fleet = running.fleet;
+    let supply = |member: &Member, hop: Version| {
+        let kubelet = hops::kubelet_at(hop, kubelet_of(running, member), goals[member.name()]);
+        Supply::new(fleet, running.cluster, member, hop, kubelet, Extent::Upgrade)
+    };
+    for &version in hops {
+        let supplies = running.nodes.iter().map(async |member| supply(member, version).check(member).await.err());
+        failures.extend(join_all(supplies).await.into_iter().flatten());
+        let (members, etcd) = Hop { version, running, goals, survey }.etcd_members();
+        for member in members {
+            failures.extend(fleet.depot.get(&external_etcd::release(fleet, &member, etcd)).await.err());
+        }
+    }
+    let pinned =
+        running.nodes.iter().filter(|member| member.has_another_containerd() && !supply(member, last).takes_binaries);
     failures.extend(join_all(pinned.map(offer::containerd)).await.into_iter().filter_map(Result::err));
-    let components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
-    let images =
-        hops.iter().flat_map(|hop| components.map(|name| format!("{}/{name}:v{hop}", sources.images.prefix())));
-    failures.extend(upgrade::find_images(running.live.api.connection(), &images.collect::<Vec<_>>()).await.err());
+    if !fleet.sources().is_a_bundle() {
+        let components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
+        let prefix = fleet.sources().images.prefix();
+        let images: Vec<_> =
+            hops.iter().flat_map(|hop| components.map(|name| format!("{prefix}/{name}:v{hop}"))).collect();
+        failures.extend(upgrade::find_images(running.live.api.connection(), &images).await.err());
+    }
     Problem::any(failures)
 }
 
@@ -271,7 +286,7 @@ impl<'a> Hop<'_, 'a> {
     }
 
     fn etcd_members(&self) -> (Vec<Member<'a>>, Version) {
-        let version = Sources::new(&self.running.fleet.inventory.sources).etcd_version(self.version.minor());
+        let version = self.running.fleet.sources().etcd_version(self.version);
         let mut members = Member::of_etcd(self.running.cluster, self.survey);
         members.retain(|member| member.facts.etcd.version < Some(version));
         (members, version)
@@ -378,7 +393,7 @@ impl<'a> Hop<'_, 'a> {
         extent: Extent,
         ledger: &Ledger,
     ) -> Result<(), Blocker> {
-        let changes = async { kit.setup(member, kubelet, extent)?.run(member, Mode::Apply).await }.await;
+        let changes = async { kit.setup(member, kubelet, extent)?.apply(member).await }.await;
         let fate = if changes.as_ref().is_ok_and(Vec::is_empty) { Fate::Unchanged } else { Fate::Changed };
         ledger.settle(member.name(), fate, changes.map(drop))
     }

@@ -23,7 +23,7 @@ const STORES: [&[&str]; 4] = [
     &["plugins", "io.containerd.cri.v1.images", "snapshotter"],
 ];
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 pub struct Wanted {
     /// For messages.
     pub file: String,
@@ -35,6 +35,12 @@ pub struct Wanted {
     pub extra: Value,
     /// Whether the node's pods run on it.
     pub in_use: bool,
+    /// Whether the inventory has mirrors or CAs, which only the registries' folder can hold.
+    #[serde(default)]
+    pub needs_the_folder: bool,
+    /// Its `registry.configs`: the one place for a login that serves tokens, mirrors and the pause image alike.
+    #[serde(default)]
+    pub logins: Option<Value>,
 }
 
 /// The version in the output of `containerd --version`.
@@ -71,11 +77,24 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
     if let Some(root) = &wanted.root {
         extra["root"] = json!(root);
     }
+    let images_plugin = plugins(layout).1;
+    if let Some(logins) = &wanted.logins {
+        merge(&mut extra, &json!({"plugins": {images_plugin: {"registry": {"configs": logins}}}}));
+    }
     let keys = leaves(&extra);
     earlier.iter().filter(|path| !keys.contains(path)).for_each(|path| remove(document.as_table_mut(), path));
     let mut settings = needed(&document, layout, installed, wanted);
     merge(&mut settings, &extra);
     lay(document.as_table_mut(), &settings)?;
+    let folder = ["plugins", images_plugin, "registry", "config_path"]
+        .iter()
+        .try_fold(document.as_item(), |item, key| item.get(key));
+    if wanted.needs_the_folder && folder.and_then(Item::as_str) != Some(REGISTRIES) {
+        return Err(format!(
+            "{} has mirrors or a `config_path` of its own, so the registries under `sources` would be ignored",
+            wanted.file
+        ));
+    }
 
     if let Some(moved) =
         stores(&document).iter().zip(stores_before).position(|(now, before)| wanted.in_use && *now != before)
@@ -86,11 +105,11 @@ pub fn configure(existing: &str, installed: Version, wanted: &Wanted) -> Result<
     Ok(format!("{}\n{note}", document.to_string().trim_end_matches('\n')))
 }
 
-/// The keys of a `config.toml` that an inventory put there.
+/// The keys of a `config.toml` that an inventory put there, but for registries' logins.
 pub fn inventorys_keys(existing: &str) -> Value {
     let (rest, paths) = without_note(existing);
     let (document, mut settings) = (rest.parse::<DocumentMut>().unwrap_or_default(), json!({}));
-    for path in paths {
+    for path in paths.into_iter().filter(|path| !path.iter().any(|key| key == "auth")) {
         if let Some(value) = path
             .iter()
             .try_fold(document.as_item(), |item, key| item.get(key))
@@ -134,11 +153,16 @@ fn remove(table: &mut dyn TableLike, path: &[String]) {
     }
 }
 
-fn needed(document: &DocumentMut, layout: i64, installed: Version, wanted: &Wanted) -> Value {
-    let (runtime_plugin, images_plugin) = match layout {
+/// Those that run pods, and that pull images.
+fn plugins(layout: i64) -> (&'static str, &'static str) {
+    match layout {
         2 => ("io.containerd.grpc.v1.cri", "io.containerd.grpc.v1.cri"),
         _ => ("io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"),
-    };
+    }
+}
+
+fn needed(document: &DocumentMut, layout: i64, installed: Version, wanted: &Wanted) -> Value {
+    let (runtime_plugin, images_plugin) = plugins(layout);
     let present = |plugin: &str, table: &str, key: &str| document.get("plugins")?.get(plugin)?.get(table)?.get(key);
 
     // Setting both spellings is an error, so keep to the one in use.
@@ -212,6 +236,8 @@ mod tests {
             root: None,
             extra,
             in_use,
+            needs_the_folder: false,
+            logins: None,
         };
         let once = configure(existing, installed, &wanted)?;
         assert_eq!(configure(&once, installed, &wanted).as_ref(), Ok(&once), "a second run changed the file");

@@ -4,8 +4,11 @@ pub mod cargo;
 pub mod containerd;
 pub mod etcd;
 mod facts;
+pub mod images;
 mod os;
+pub mod packages;
 pub mod probe;
+pub mod programs;
 pub mod record;
 
 pub use facts::{Depth, Facts, Interface, Listener, Route, works_in_pods};

@@ -2,11 +2,24 @@
 
 use serde::Serialize;
 
+use crate::ssh::template;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Family {
     Debian,
     RedHat,
+}
+
+impl Family {
+    pub fn word(self) -> &'static str {
+        if self == Self::Debian { "debian" } else { "redhat" }
+    }
+
+    /// The shell that drives its package manager.
+    pub fn packager(self) -> &'static str {
+        if self == Self::Debian { template!("steps/apt.sh") } else { template!("steps/dnf.sh") }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -21,6 +34,11 @@ pub struct Os {
 }
 
 impl Os {
+    /// As a bundle names it.
+    pub fn system(&self) -> String {
+        format!("{}-{}", self.id, if self.id == "ubuntu" { &self.version } else { &self.major })
+    }
+
     pub fn parse(os_release: &str) -> Self {
         let field = |key: &str| {
             let value = os_release.lines().find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('='));

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::model::{Authority, Version};
 use crate::report::{Result, names};
-use crate::sources;
+use crate::sources::{self, Door};
 use crate::ssh::{Connection, Script, template};
 
 /// What to try. Whatever is absent is not needed.
@@ -16,7 +16,8 @@ pub struct Errand {
     pub doors: Vec<SocketAddr>,
     /// The `deb` or `rpm` folder of a minor, and the URL of the deb repository's key.
     pub repository: Option<(String, String)>,
-    pub registry: Option<String>,
+    pub registry: Option<Door>,
+    pub mirrors: Vec<Door>,
     /// The cluster's endpoint, and whether it must answer. One with no cluster behind it yet need only resolve.
     pub endpoint: Option<(Authority, bool)>,
     /// An address that nobody should have.
@@ -32,6 +33,10 @@ pub struct Reach {
     pub offered: Option<Vec<Version>>,
     /// The id of the repository's key and the day that it expired, if it has.
     pub expired_key: Option<(String, String)>,
+    /// The repository, if its index is not signed by its key.
+    pub forged: Option<String>,
+    /// The mirrors that do not answer, each with what went wrong.
+    pub silent: Vec<(String, String)>,
     /// What is wrong with the endpoint.
     pub endpoint: Option<String>,
 }
@@ -41,6 +46,7 @@ impl Errand {
         if self.doors.is_empty()
             && self.repository.is_none()
             && self.registry.is_none()
+            && self.mirrors.is_empty()
             && self.endpoint.is_none()
             && self.spare.is_none()
         {
@@ -49,14 +55,20 @@ impl Errand {
         let (repository, key) = self.repository.clone().unwrap_or_default();
         let script = Script::to("try what the host can reach").within(Duration::from_secs(150));
         let script = script
-            .set("repository", repository)
+            .set("repository", &repository)
             .set("key", key)
             .set("endpoint", self.endpoint.as_ref().map_or("", |(endpoint, _)| endpoint.host.as_str()))
             .set("port", names(self.endpoint.iter().filter(|(_, is_up)| *is_up).map(|(endpoint, _)| endpoint.port)))
-            .set("spare", names(self.spare))
-            .set("registry", self.registry.as_deref().unwrap_or_default());
-        let script =
+            .set("spare", names(self.spare));
+        let mut script =
             script.call("set --", &self.doors).code(template!("host/download.sh")).code(template!("host/probe.sh"));
+        if let Some(door) = &self.registry {
+            script = script.call("try_registry", [&door.url, &door.authority]);
+        }
+        for door in &self.mirrors {
+            script = script.code("{").call("try_mirror", [&door.url, &door.authority]).code("} &");
+        }
+        let script = script.code("wait; frame silent");
         let reply = host.ask(&script).await?.ok()?;
 
         let signature = reply.get("signature").unwrap_or_default();
@@ -71,6 +83,17 @@ impl Errand {
             blocked: reply.get("blocked").unwrap_or_default().lines().flat_map(str::parse).collect(),
             unreachable: failures
                 .map(|frame| (frame.detail.clone(), frame.text().lines().next().unwrap_or_default().to_owned()))
+                .collect(),
+            forged: status("BADSIG")
+                .or(status("NO_PUBKEY"))
+                .filter(|_| status("GOODSIG").is_none())
+                .map(|_| repository),
+            silent: reply
+                .get("silent")
+                .unwrap_or_default()
+                .lines()
+                .filter_map(|line| line.split_once(' '))
+                .map(|(url, why)| (url.to_owned(), why.to_owned()))
                 .collect(),
             endpoint: reply.get("endpoint").map(|why| why.trim().to_owned()),
             offered: reply.get("index").map(|index| sources::versions_in(&index)),

@@ -15,6 +15,8 @@
 //! | `drained` | present while `roll` lets a role reboot the node |
 //! | `etcd-was-empty` | present from when an external etcd was found empty until the init that followed has succeeded |
 //! | `backups/`, `cargo/` | the last backups taken before something risky; files that we sent, by digest, until they are used |
+//! | `programs` | a line for each program that we installed from a plain release, with its version; 0.0.0 until that is whole |
+//! | `repository/` | a bundle's packages, while they are installed |
 //! | `unproved` | present from a change until the proof that follows it |
 //! | `made`, `originals/` | the paths that we created, and copies of the files that we replaced |
 //! | `secret-paths` | the files that we wrote a secret to, whose old lines no plan shows |
@@ -24,7 +26,10 @@
 //! | `etcd-data` | the folder that a reset under way has yet to clear |
 //! | `peers`, `firewall`, `images` | the last list of nodes, the rules that we added, kubeadm's images |
 
-use crate::model::digest;
+use std::collections::BTreeMap;
+
+use crate::inventory::Program;
+use crate::model::{Version, digest};
 use crate::report::{Problem, Result};
 use crate::ssh::{Connection, Reply, Script, template};
 
@@ -50,6 +55,7 @@ pub struct Record {
     pub unfinished: Option<Operation>,
     pub unproved: bool,
     pub tickets: Vec<String>,
+    pub programs: BTreeMap<Program, Version>,
 }
 
 /// Of a node that something else set up.
@@ -107,6 +113,10 @@ impl Record {
             .hint("use the newer kubewright that last changed this host"));
         }
         let has = |name: &str| facts.frames().any(|frame| frame.label == "record" && frame.detail == name);
+        let program = |line: &str| {
+            let (name, version) = line.split_once(' ')?;
+            Some((serde_json::from_value(name.into()).ok()?, version.parse().ok()?))
+        };
         let journal = entry("journal");
         Ok(Self {
             exists: entry("format").is_some(),
@@ -124,6 +134,7 @@ impl Record {
                 .into_iter()
                 .find(|known| Some(known.word()) == journal.as_deref()),
             unproved: has("unproved"),
+            programs: entry("programs").unwrap_or_default().lines().filter_map(program).collect(),
             tickets: facts.frames().filter(|frame| frame.label == "ticket").map(|frame| frame.detail.clone()).collect(),
         })
     }

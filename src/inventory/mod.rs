@@ -10,6 +10,7 @@ mod range;
 mod resolve;
 mod roles;
 mod schema;
+mod sources;
 #[cfg(test)]
 pub mod tests;
 pub mod yaml;
@@ -26,10 +27,11 @@ pub use files::Content;
 pub use network::{Location, Network, NetworkOptions, Plugin, ProxyMode};
 pub use pattern::Pattern;
 pub use roles::{Phase, RoleUse, Variable};
+pub use sources::{Distribution, Install, Login, Preset, Program, SourceSettings};
 
 use crate::model::{
-    AbsolutePath, Address, CheckName, Checksum, GroupName, ImageRepository, LabelKey, LabelValue, Name, RoleName,
-    SecretSource, SshWord, Taint, Url, Version, VersionPrefix, WantedVersion,
+    AbsolutePath, Address, CheckName, Checksum, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, SshWord,
+    Taint, VersionPrefix, WantedVersion,
 };
 use crate::report::{Problem, Result};
 use yaml::{At, Document, Mistake};
@@ -131,35 +133,6 @@ pub enum KubeadmKind {
     ClusterConfiguration,
     KubeletConfiguration,
     KubeProxyConfiguration,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SourceSettings {
-    pub preset: Preset,
-    pub packages: Option<Url>,
-    pub containerd: Option<Url>,
-    pub images: Option<ImageRepository>,
-    pub helm: Option<Url>,
-    pub vault: Option<Url>,
-    pub github: Option<Url>,
-    pub github_files: Option<Url>,
-    pub versions: ReleaseVersions,
-}
-
-/// Of the programs that come as plain releases, where ours are not to be used.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ReleaseVersions {
-    pub etcd: Option<Version>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Preset {
-    #[default]
-    Upstream,
-    China,
 }
 
 #[derive(Debug, Clone, Serialize)]

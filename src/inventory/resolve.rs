@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::schema::File;
 use super::yaml::{At, Document, Mistake};
-use super::{Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Settings, files, hosts, network};
+use super::{Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Settings, files, hosts, network, sources};
 
 /// kubeadm settings that we derive from another key, which must stay their one source.
 const DERIVED: [(KubeadmKind, &str, &str); 12] = [
@@ -46,11 +46,11 @@ pub fn inventory(file: File, document: &Document, path: &Path) -> Result<Invento
     let cluster = if only_hosts { None } else { Some(cluster(&file, &hosts, &folder)?) };
     Ok(Inventory {
         path: path.to_owned(),
-        folder,
         document: document.clone(),
         name: file.name,
         cluster,
-        sources: file.sources,
+        sources: sources::resolve(file.sources, &folder)?,
+        folder,
         hosts,
         roles: file.roles,
         replace: file.replace,

@@ -32,7 +32,7 @@ pub struct File {
     pub schedule_on_control_planes: Option<bool>,
     pub kubelet: At<Settings>,
     pub containerd: Containerd,
-    pub sources: SourceSettings,
+    pub sources: At<SourceSettings>,
     pub kubeadm: BTreeMap<KubeadmKind, At<Settings>>,
     pub waive: List<CheckName>,
     /// A host that is listed elsewhere too needs only its name.
@@ -86,7 +86,7 @@ pub fn without_credentials<'de, D: Deserializer<'de>>(deserializer: D) -> Result
     }
     match Settings::deserialize(deserializer)? {
         table if has_credentials(&table) => Err(D::Error::custom(
-            "a registry's credentials cannot be written in the inventory: give pods an imagePullSecret",
+            "a registry's credentials cannot be written here: name them under `sources.registries`",
         )),
         table => Ok(table),
     }

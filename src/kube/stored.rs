@@ -222,7 +222,11 @@ fn flags(pod: &Value) -> Vec<(String, String)> {
 
 /// As `extraVolumes` has them, but for the usual ones.
 fn mounts(pod: &Value) -> impl Iterator<Item = Value> {
-    let is_usual = |mount: &&Value| USUAL_VOLUMES.split_whitespace().any(|usual| mount["name"] == usual);
+    let is_usual = |mount: &&Value| {
+        // kubeadm numbers the folders of an external etcd's certificates.
+        let name = mount["name"].as_str().unwrap_or_default();
+        name.starts_with("etcd-certs-") || USUAL_VOLUMES.split_whitespace().any(|usual| name == usual)
+    };
     list(&pod["containers"][0]["volumeMounts"]).filter(move |mount| !is_usual(mount)).filter_map(|mount| {
         let path = list(&pod["volumes"]).find(|volume| volume["name"] == mount["name"])?.get("hostPath")?;
         let volume = json!({"name": mount["name"], "hostPath": path["path"], "mountPath": mount["mountPath"], "readOnly": mount["readOnly"], "pathType": path["type"]});

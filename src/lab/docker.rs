@@ -131,7 +131,8 @@ pub async fn is_in_a_virtual_machine() -> Result<bool> {
 
 /// An entry of an SSH configuration that leads through Docker to the host's sshd. It is shut while the host is cut off.
 pub fn ssh_door(network: &LabNetwork, host: &Name, address: Ipv4Addr) -> String {
-    let relay = format!("{IS_CUT} && exit; exec 3<>/dev/tcp/%h/22; cat <&3 & cat >&3; kill $!").replace('\'', "\"");
+    let relay =
+        format!("{IS_CUT} && exec sleep 15; exec 3<>/dev/tcp/%h/22; cat <&3 & cat >&3; kill $!").replace('\'', "\"");
     format!("Host {address}\n  ProxyCommand docker exec -i {}_{host} bash -c '{relay}'\n", network.name)
 }
 

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde_json::{Map, Value, json};
 
 use super::Mode;
-use crate::inventory::{Cluster, Content, Endpoint, EtcdPlace, Host, Inventory, Location, RoleUse, yaml};
+use crate::inventory::{Cluster, Content, Endpoint, EtcdPlace, Host, Install, Inventory, Location, RoleUse, yaml};
 use crate::model::{AbsolutePath, Name, merge};
 use crate::report::{Problem, Result};
 
@@ -78,21 +78,24 @@ pub fn render(original: &Inventory, name: &Name, places: &Places, keys: &Path, w
     }
     file["ssh"] = ssh;
     file["sources"] = match mirror {
-        None => {
-            let mut sources = json!(original.sources);
-            drop_nulls(&mut sources);
-            without_blanks(sources)
-        }
+        None if with_roles => json!(original.sources),
+        None => json!(original.sources.clone().without_logins()),
         Some(mirror) => json!({
+            "install": original.sources.bundle.as_ref().map_or(original.sources.install, |_| Some(Install::Binaries)),
             "packages": format!("http://{mirror}/kubernetes"),
             "containerd": format!("http://{mirror}/docker"),
+            "binaries": format!("http://{mirror}/dl.k8s.io"),
             "images": format!("http://{mirror}:5000"),
             "helm": format!("http://{mirror}/helm"),
             "vault": format!("http://{mirror}/vault"),
             "github": format!("http://{mirror}/github.com"),
-            "versions": {"etcd": ETCD_VERSION},
+            "github_files": format!("http://{mirror}/raw.githubusercontent.com"),
+            "distributions": {"ubuntu": format!("http://{mirror}/ubuntu"), "centos": format!("http://{mirror}/centos")},
+            "versions": {"etcd": ETCD_VERSION, "containerd": "1.7.24", "runc": "1.1.5", "cni_plugins": "1.3.0"},
         }),
     };
+    drop_nulls(&mut file["sources"]);
+    file["sources"] = without_blanks(file["sources"].take());
     for (host, address) in original.hosts.iter().zip(&places.hosts) {
         file[host.kind.section()][host.name.as_str()] = entry(host, *address, with_roles);
         if original.cluster.as_ref().is_some_and(|cluster| cluster.network.pods.first.is_ipv6()) {

@@ -82,13 +82,41 @@ checked_text!(
     Url,
     |text| {
         let rest = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or_default();
-        if rest.split('/').next().is_some_and(|host| host.contains('@')) {
-            Err("a source cannot hold a user name or password".to_owned())
+        if text.contains('@') {
+            Err("a URL cannot hold a user name or password: a proxy and a registry have `username` and `password`".to_owned())
         } else if !rest.is_empty() && rest.chars().all(|c| c.is_ascii_alphanumeric() || "-._~:/%+{}".contains(c)) {
             Ok(text.trim_end_matches('/').to_owned())
         } else {
             Err(format!("`{text}` is not an http:// or https:// URL"))
         }
+    }
+);
+
+impl Url {
+    /// Its `host[:port]`.
+    pub fn authority(&self) -> &str {
+        self.0.split('/').nth(2).unwrap_or_default()
+    }
+}
+
+checked_text!(
+    /// A registry as image names spell it: `host[:port]`.
+    RegistryName,
+    |text| match text.parse::<Authority>() {
+        Ok(_) if !text.contains('/') => Ok(text.to_ascii_lowercase()),
+        _ if text.contains('@') => Err("a registry's name cannot hold a user name or password".to_owned()),
+        _ => Err(format!("`{text}` is not a registry's name, such as docker.io or registry.example.com:5000")),
+    }
+);
+
+checked_text!(
+    /// An entry of NO_PROXY.
+    ProxyException,
+    |text| match text.trim_start_matches("*.") {
+        bare if !bare.is_empty() && bare.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/".contains(c)) => {
+            Ok(bare.to_ascii_lowercase())
+        }
+        _ => Err(format!("`{text}` is not one name, domain, address or range")),
     }
 );
 
@@ -113,10 +141,9 @@ impl ImageRepository {
         self.0.trim_start_matches("http://")
     }
 
-    /// Where the registry answers.
-    pub fn api(&self) -> String {
-        let scheme = if self.plain_http_host().is_some() { "http" } else { "https" };
-        format!("{scheme}://{}/v2/", self.prefix().split('/').next().unwrap_or_default())
+    /// The registry's `host[:port]`.
+    pub fn registry(&self) -> &str {
+        self.prefix().split('/').next().unwrap_or_default()
     }
 
     /// The registry's `host[:port]`, if it is reached without TLS.

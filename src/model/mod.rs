@@ -52,14 +52,16 @@ macro_rules! checked_text {
 mod address;
 mod check_name;
 pub mod folders;
+mod image;
 mod label;
 mod name;
 mod range;
 mod secret;
 mod version;
 
-pub use address::{Address, Authority, ImageRepository, Url};
+pub use address::{Address, Authority, ImageRepository, ProxyException, RegistryName, Url};
 pub use check_name::CheckName;
+pub use image::Image;
 pub use label::{Effect, LabelKey, LabelValue, Taint};
 pub use name::{AbsolutePath, GroupName, Name, RoleName, SshWord};
 pub use range::{Cidr, Ranges};

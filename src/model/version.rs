@@ -6,7 +6,8 @@ use std::str::FromStr;
 pub struct Minor(pub u32);
 
 impl Minor {
-    pub const OLDEST: Self = Self(24);
+    pub const OLDEST: Self = Self(23);
+    pub const OLDEST_WITH_PACKAGES: Self = Self(24);
     /// Anything newer is tried, with a warning.
     pub const NEWEST_KNOWN: Self = Self(36);
 
@@ -114,7 +115,7 @@ impl FromStr for WantedVersion {
         let numbers: Vec<u32> = prefix.as_str().split('.').flat_map(str::parse).collect();
         match numbers[..] {
             [1, minor, ..] if Minor(minor) < Minor::OLDEST => {
-                Err(format!("Kubernetes {text} is too old: the oldest with packages is {}", Minor::OLDEST))
+                Err(format!("Kubernetes {text} is too old: the oldest that kubewright builds is {}", Minor::OLDEST))
             }
             [1, minor, ..] => Ok(Self { minor: Minor(minor), patch: numbers.get(2).copied() }),
             _ => Err(malformed()),

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::inventory::yaml::Document;
+use crate::model::Image;
 use crate::report::{Problem, Result};
 
 pub struct Manifest {
@@ -97,6 +98,15 @@ impl Manifest {
                 *image = json!(edit(image.as_str().unwrap_or_default()));
             }
         }
+    }
+
+    pub fn images(&mut self) -> Result<Vec<Image>> {
+        let mut images = Vec::new();
+        self.edit_images(|image| {
+            images.push(image.parse().map_err(Problem::new));
+            image.to_owned()
+        });
+        images.into_iter().collect()
     }
 
     /// Puts `prefix` in the place of each image's registry.

@@ -40,9 +40,11 @@ impl Problem {
         problem
     }
 
-    /// Fails with all of `problems`, if there are any.
+    /// Fails with all of `problems`, if there are any. One that many hosts have met is told once.
     pub fn any(problems: impl IntoIterator<Item = Self>) -> Result<()> {
-        let mut problems = problems.into_iter();
+        let mut told = std::collections::HashSet::new();
+        let mut problems =
+            problems.into_iter().flat_map(Self::into_each).filter(|problem| told.insert(problem.to_string()));
         let Some(mut first) = problems.next() else { return Ok(()) };
         first.0.others.extend(problems);
         Err(first)

@@ -48,11 +48,7 @@ pub async fn run(jobs: &[Job<'_>], target: &Target<'_>, mode: Mode, nonce: &str)
 }
 
 fn script(jobs: &[Job], family: Option<Family>, mode: Mode, nonce: &str) -> Script {
-    let (family, packager) = match family {
-        Some(Family::Debian) => ("debian", template!("steps/apt.sh")),
-        Some(Family::RedHat) => ("redhat", template!("steps/dnf.sh")),
-        None => ("other", ""),
-    };
+    let (family, packager) = family.map_or(("other", ""), |family| (family.word(), family.packager()));
     let steps = || jobs.iter().flat_map(|job| &job.step);
     let allowed = |(_, rendered): &(&Step, Rendered)| {
         let number = |field: &str| rendered.get(field).parse::<u64>().unwrap_or(0);

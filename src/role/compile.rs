@@ -40,7 +40,7 @@ impl<'a> Scope<'a> {
         templates: &'a mut Templates,
         folder: &'a Folder,
     ) -> Self {
-        let mut names: BTreeMap<_, _> = context.map(|name| (name.to_owned(), false)).collect();
+        let mut names: BTreeMap<_, _> = context.map(|name| (name.to_owned(), name == super::NODE_SECRETS)).collect();
         names.extend(templates.globals().map(|name| (name.to_owned(), false)));
         names.extend(interface.inputs().map(|(name, kind)| (name.value.clone(), kind.is_secret())));
         Self { names, blocks: BTreeSet::new(), interface, templates, folder }

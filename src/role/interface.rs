@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::field::is_identifier;
 use super::step::Step;
 use super::types::{Base, Type, secret_source};
-use super::{CONTEXT, NODE_CONTEXT};
+use super::{CONTEXT, NODE_CONTEXT, NODE_SECRETS};
 use crate::inventory::Pattern;
 use crate::inventory::yaml::{At, Loose, Mistake};
 use crate::model::RoleName;
@@ -127,7 +127,7 @@ pub(super) fn check_name(name: &At<String>) -> Result<(), Mistake> {
     if !is_identifier(name) {
         return Err(name.mistake(format!("`{}` cannot name a value", name.value)).hint("use letters, digits and `_`"));
     }
-    if CONTEXT.contains(&name.as_str()) || [NODE_CONTEXT, "item", "changed"].contains(&name.as_str()) {
+    if CONTEXT.contains(&name.as_str()) || [NODE_CONTEXT, NODE_SECRETS, "item", "changed"].contains(&name.as_str()) {
         return Err(name.mistake(format!("templates already know `{}`", name.value)).hint("choose another name"));
     }
     Ok(())

@@ -40,6 +40,8 @@ use templates::Templates;
 pub const CONTEXT: [&str; 5] = ["host", "facts", "hosts", "groups", "cluster"];
 /// What only the roles that set a node up are given.
 const NODE_CONTEXT: &str = "node";
+/// Whatever is made from it is secret.
+const NODE_SECRETS: &str = "node_secrets";
 
 pub struct Role {
     pub name: String,
@@ -72,7 +74,7 @@ impl Role {
         let WrittenRole { description, takes, needs, gives, steps } = document.read()?;
         let (interface, mut templates) = (Interface { takes, needs, gives }, Templates::new());
         let compiled = interface.check().and_then(|()| {
-            let context = CONTEXT.into_iter().chain(sets_up_nodes.then_some(NODE_CONTEXT));
+            let context = CONTEXT.into_iter().chain([NODE_CONTEXT, NODE_SECRETS].into_iter().filter(|_| sets_up_nodes));
             let mut scope = Scope::new(context, &interface, &mut templates, folder);
             let steps = steps.into_iter().map(|step| scope.compile(step)).collect::<Result<Vec<_>, _>>()?;
             interface.check_givers(&steps).map(|()| steps)

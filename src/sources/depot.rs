@@ -1,18 +1,22 @@
-//! Files that are downloaded once, checked, and kept on this machine for every host that needs them.
+//! What hosts are to be given, from the bundle or else downloaded once, checked, and kept on this machine.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::fs;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
-use sha2::{Digest, Sha256};
-use tokio::sync::Mutex;
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
+use anyhow::{Context, bail};
+use tokio::sync::OnceCell;
 
-use crate::model::{digest, folders};
+use super::bundle::Bundle;
+use super::image::{self, Packed};
+use super::repository::{self, Repository, System};
+use super::web::{Cache, Web};
+use super::{ImageTags, Registries, Sources, Stock};
+use crate::inventory::Program;
+use crate::model::{Image, Version, VersionPrefix, WantedVersion, digest, folders};
 use crate::report::{Problem, Result};
 
 /// A file that a project publishes.
@@ -34,101 +38,149 @@ pub enum Voucher {
     Tls,
 }
 
-/// Checked bytes on this machine: a file, or a part of one.
-#[derive(Debug, Clone)]
-pub struct Stock {
-    pub path: PathBuf,
-    pub offset: u64,
-    pub size: u64,
-    pub digest: String,
-}
-
-#[derive(Default)]
 pub struct Depot {
-    fetched: Mutex<HashMap<String, Result<Stock>>>,
-}
-
-impl Stock {
-    pub fn open(&self) -> io::Result<impl Read + use<>> {
-        let mut file = File::open(&self.path)?;
-        file.seek(io::SeekFrom::Start(self.offset))?;
-        Ok(file.take(self.size))
-    }
-
-    /// Reads `content`, which lies at `offset` in `path`, to its end.
-    pub fn measure(path: &Path, offset: u64, mut content: impl Read) -> io::Result<Self> {
-        let (mut hasher, mut buffer, mut size) = (Sha256::new(), vec![0; 256 << 10], 0);
-        loop {
-            match content.read(&mut buffer)? {
-                0 => return Ok(Self { path: path.to_owned(), offset, size, digest: hex::encode(hasher.finalize()) }),
-                length => {
-                    hasher.update(&buffer[..length]);
-                    size += length as u64;
-                }
-            }
-        }
-    }
+    pub sources: Sources,
+    web: Web,
+    bundle_path: Option<PathBuf>,
+    bundle: OnceCell<Result<Bundle>>,
+    fetched: RefCell<HashMap<String, Rc<OnceCell<Result<Stock>>>>>,
 }
 
 impl Depot {
+    /// `authority` is the inventory's CA.
+    pub fn new(sources: Sources, authority: &str) -> Self {
+        let (web, bundle_path) = (Web::trusting(authority.to_owned()), sources.settings.bundle.clone());
+        Self { sources, web, bundle_path, bundle: OnceCell::new(), fetched: RefCell::default() }
+    }
+
+    /// The inventory's bundle. The first call reads all of it, so a run that needs nothing of it should make none.
+    pub async fn bundle(&self) -> Result<Option<&Bundle>> {
+        let Some(path) = self.bundle_path.clone() else { return Ok(None) };
+        let opened = self.bundle.get_or_init(async || aside(move || Ok(Bundle::open(&path))).await?).await;
+        opened.as_ref().map(Some).map_err(Clone::clone)
+    }
+
     pub async fn get(&self, download: &Download) -> Result<Stock> {
-        let mut fetched = self.fetched.lock().await;
-        if !fetched.contains_key(&download.url) {
-            let (own, folder) = (download.clone(), folders::cache()?.join("downloads"));
-            let outcome =
-                tokio::task::spawn_blocking(move || fetch(&own, &folder)).await.context("the download died")?;
-            let outcome =
-                outcome.map_err(|error| Problem::from(error).under(format!("cannot download {}", download.url)));
-            fetched.insert(download.url.clone(), outcome);
+        if let Some(bundle) = self.bundle().await? {
+            return bundle.file(download);
         }
-        fetched[&download.url].clone()
+        let once = self.fetched.borrow_mut().entry(download.url.clone()).or_default().clone();
+        let own = download.clone();
+        let fetched = async || self.online(&download.url, move |web, cache| fetch(&own, web, cache)).await;
+        once.get_or_init(fetched).await.clone()
+    }
+
+    /// The release of `program` for a Kubernetes. A bundle's serves where ours has changed since it was made.
+    pub async fn release(&self, program: Program, kubernetes: Version, pin: Option<&VersionPrefix>) -> Result<Version> {
+        let mut releases = self.sources.releases(program, kubernetes);
+        let is_settled = program.is_kubernetes() || self.sources.settings.versions.contains_key(&program);
+        if let Some(bundle) = self.bundle().await?.filter(|_| !is_settled) {
+            let held = bundle.releases(program);
+            releases = releases
+                .iter()
+                .filter(|ours| held.contains(ours))
+                .chain(held.iter().rev())
+                .chain(&releases)
+                .copied()
+                .collect();
+        }
+        let Some(pin) = pin else { return Ok(releases[0]) };
+        pin.as_str().parse().ok().or(releases.into_iter().find(|release| pin.admits(*release))).ok_or_else(|| {
+            Problem::new(format!("no release of {program} {pin} is known")).hint("give all three numbers of one")
+        })
+    }
+
+    /// A minor stands for its newest patch that comes as binaries.
+    pub async fn resolve(&self, wanted: WantedVersion) -> Result<Version> {
+        let minor = wanted.minor;
+        if let Some(exact) = wanted.exact() {
+            return Ok(exact);
+        }
+        if let Some(bundle) = self.bundle().await? {
+            return bundle.newest_patch(minor);
+        }
+        let read = |text: &str| text.trim().parse().ok().filter(|version: &Version| version.minor() == minor);
+        let url = self.sources.newest_patch(minor);
+        self.text(&url).await?.as_deref().and_then(read).ok_or_else(|| {
+            Problem::new(format!("the sources do not offer Kubernetes {minor}"))
+                .cause(format!("{url} names no such version"))
+        })
+    }
+
+    pub async fn image_tags(&self, kubernetes: Version) -> Result<ImageTags> {
+        let url = self.sources.image_tags(kubernetes);
+        self.text(&url).await?.as_deref().and_then(ImageTags::find_in).ok_or_else(|| {
+            Problem::new(format!("the sources do not offer Kubernetes {kubernetes}"))
+                .cause(format!("{url} is missing, or names no images"))
+        })
+    }
+
+    pub async fn image(&self, registries: &Arc<Registries>, image: &Image, arch: &str) -> Result<(Packed, Vec<Stock>)> {
+        let (registries, own, arch) = (registries.clone(), image.clone(), arch.to_owned());
+        self.online(image.as_str(), move |web, cache| image::pull(&registries, &own, &arch, web, cache)).await
+    }
+
+    /// Those of `names` that the distribution has, with all that they depend on.
+    pub async fn repository(
+        &self,
+        system: System,
+        arch: &str,
+        names: Vec<&'static str>,
+    ) -> Result<(Repository, Vec<Stock>)> {
+        let (root, arch) = (self.sources.distribution(system.distribution(), arch).to_owned(), arch.to_owned());
+        let what = format!("the packages of {system} from {root}");
+        self.online(&what, move |web, cache| repository::gather(system, &arch, &root, &names, web, cache)).await
+    }
+
+    async fn text(&self, url: &str) -> Result<Option<String>> {
+        let own = url.to_owned();
+        self.online(url, move |web, _| web.text(&own)).await
+    }
+
+    async fn online<T: Send + 'static>(
+        &self,
+        what: &str,
+        work: impl FnOnce(&Web, &Cache) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (web, cache) = (self.web.clone(), Cache(folders::cache()?.join("downloads")));
+        aside(move || work(&web, &cache)).await.map_err(|problem| {
+            let hint = format!(
+                "this machine does the downloading, through its own HTTPS_PROXY; {}",
+                self.sources.way_round("sources")
+            );
+            problem.under(format!("cannot download {what}")).hint(hint)
+        })
     }
 }
 
-fn fetch(download: &Download, cache: &Path) -> anyhow::Result<Stock> {
-    let path = cache.join(digest(format!("{} {:?}", download.url, download.voucher)));
-    let receipt = path.with_extension("sha256");
-    let cached = File::open(&path).and_then(|file| Stock::measure(&path, 0, file)).ok();
+/// On a thread of its own, which an interrupted run does not wait for.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> Result<T> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || drop(sender.send(work())));
+    Ok(receiver.await.context("the work died")??)
+}
+
+fn fetch(download: &Download, web: &Web, cache: &Cache) -> anyhow::Result<Stock> {
+    let receipt = cache.0.join(format!("{}.receipt", digest(format!("{} {:?}", download.url, download.voucher))));
     // A URL that nothing vouches for may bring something else each time, unless it names a release.
     let may_keep = download.voucher != Voucher::Tls || download.name != download.url;
-    if let Some(stock) =
-        cached.filter(|stock| may_keep && fs::read_to_string(&receipt).is_ok_and(|kept| kept == stock.digest))
-    {
+    if let Some(stock) = fs::read_to_string(&receipt).ok().filter(|_| may_keep).and_then(|kept| cache.find(&kept)) {
         return Ok(stock);
     }
-    let agent = agent(&download.url);
-    let expected = match &download.voucher {
+    let content = || web.get(&download.url);
+    let stock = match &download.voucher {
         Voucher::List(url) => {
-            let list = agent.get(url).call().and_then(|answer| answer.into_body().read_to_string());
-            let list = list.with_context(|| format!("its digest cannot be had from {url}"))?;
-            Some(digest_in(&list, &download.url).with_context(|| format!("{url} has no digest for it"))?)
+            let list = web.text(url).with_context(|| format!("its digest cannot be had from {url}"))?;
+            let list = list.with_context(|| format!("there is no such release: {url} is missing"))?;
+            let expected = digest_in(&list, &download.url).with_context(|| format!("{url} has no digest for it"))?;
+            cache.keep(content()?.into_reader(), Some(&expected))?
         }
-        Voucher::Digest(digest) => Some(digest.clone()),
-        Voucher::Tls if download.url.starts_with("https:") => None,
+        Voucher::Digest(digest) => cache.get(digest, content)?,
+        Voucher::Tls if download.url.starts_with("https:") => cache.keep(content()?.into_reader(), None)?,
         Voucher::Tls => bail!("it has no published digest, so without HTTPS it needs `network.checksum`"),
     };
-
-    fs::create_dir_all(cache)?;
-    let mut staged = tempfile::NamedTempFile::new_in(cache)?;
-    io::copy(&mut agent.get(&download.url).call()?.into_body().into_reader(), &mut staged)?;
-    let stock = Stock::measure(&path, 0, staged.reopen()?)?;
-    if let Some(expected) = expected {
-        ensure!(stock.digest == expected, "its SHA-256 is {}, and should be {expected}", stock.digest);
-    }
-    staged.persist(&path)?;
     fs::write(receipt, &stock.digest)?;
     Ok(stock)
-}
-
-fn agent(url: &str) -> Agent {
-    let config = Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-        // A redirect may not lead from HTTPS to something less.
-        .https_only(url.starts_with("https:"))
-        .timeout_connect(Some(Duration::from_secs(15)))
-        .timeout_recv_response(Some(Duration::from_secs(60)))
-        .timeout_recv_body(Some(Duration::from_secs(3600)));
-    config.build().into()
 }
 
 /// A digest stands alone, or before its file's name.

@@ -1,134 +1,138 @@
-//! Where packages and images come from. Every URL in the product is in this file.
+//! Where packages, programs and images come from, and fetching them to this machine.
 
+pub mod bundle;
 mod depot;
+mod image;
+mod passage;
+mod presets;
+mod programs;
+mod registries;
+pub mod repository;
+mod stock;
+mod web;
 
-pub use depot::{Depot, Download, Stock, Voucher};
+pub use depot::{Depot, Download, Voucher};
+pub use image::{Blob, Packed};
+pub use passage::{Passage, read_authority};
+pub use presets::{CENTOS_IMAGE, UBUNTU_IMAGE};
+pub use programs::ImageTags;
+pub use registries::{Door, Registries};
+pub use stock::Stock;
 
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::inventory::{Preset, ReleaseVersions, SourceSettings};
-use crate::model::{ImageRepository, Minor, Version};
-
-struct Locations {
-    packages: &'static str,
-    containerd: &'static str,
-    images: &'static str,
-    helm: &'static str,
-    vault: &'static str,
-    github: &'static str,
-    github_files: &'static str,
-}
-
-const UPSTREAM: Locations = Locations {
-    packages: "https://pkgs.k8s.io",
-    containerd: "https://download.docker.com",
-    images: "registry.k8s.io",
-    helm: "https://get.helm.sh",
-    vault: "https://vault.centos.org",
-    github: "https://github.com",
-    github_files: "https://raw.githubusercontent.com",
-};
-
-const CHINA: Locations = Locations {
-    packages: "https://mirrors.aliyun.com/kubernetes-new/core/stable/v{minor}",
-    containerd: "https://mirrors.aliyun.com/docker-ce",
-    images: "registry.aliyuncs.com/google_containers",
-    helm: UPSTREAM.helm,
-    vault: "https://mirrors.aliyun.com/centos-vault",
-    github: "https://files.m.daocloud.io/github.com",
-    github_files: "https://files.m.daocloud.io/raw.githubusercontent.com",
-};
-
-/// What the open lab starts from.
-pub const UBUNTU_IMAGE: &str = "ubuntu:24.04";
-pub const CENTOS_IMAGE: &str = "quay.io/centos/centos:stream9";
+use crate::inventory::{Distribution, Install, Preset, SourceSettings};
+use crate::model::{ImageRepository, Minor, Url, Version};
+use presets::{Locations, UPSTREAM};
 
 #[derive(Debug, Clone)]
 pub struct Sources {
-    packages: String,
-    /// The root of Docker's repositories, which have containerd for the Red Hat family.
-    pub containerd: String,
+    settings: SourceSettings,
+    preset: Locations,
     pub images: ImageRepository,
-    /// The folder that holds helm's release archives.
-    pub helm: String,
-    /// Where the releases of CentOS that have ended are kept.
-    pub vault: String,
-    github: String,
-    github_files: String,
-    versions: ReleaseVersions,
 }
 
 impl Sources {
     pub fn new(settings: &SourceSettings) -> Self {
-        let preset = match settings.preset {
-            Preset::Upstream => UPSTREAM,
-            Preset::China => CHINA,
-        };
-        Self {
-            packages: settings.packages.as_ref().map_or(preset.packages, |url| url.as_str()).to_owned(),
-            containerd: settings.containerd.as_ref().map_or(preset.containerd, |url| url.as_str()).to_owned(),
-            vault: settings.vault.as_ref().map_or(preset.vault, |url| url.as_str()).to_owned(),
-            github: settings.github.as_ref().map_or(preset.github, |url| url.as_str()).to_owned(),
-            github_files: settings.github_files.as_ref().map_or(preset.github_files, |url| url.as_str()).to_owned(),
-            versions: settings.versions,
-            helm: settings.helm.as_ref().map_or(preset.helm, |url| url.as_str()).to_owned(),
-            images: settings.images.clone().unwrap_or_else(|| preset.images.parse().expect("presets are valid")),
-        }
+        let preset = presets::of(settings.preset);
+        let images = settings.images.clone().unwrap_or_else(|| preset.images.parse().expect("presets are valid"));
+        Self { settings: settings.clone(), preset, images }
+    }
+
+    pub fn is_a_bundle(&self) -> bool {
+        self.settings.bundle.is_some()
+    }
+
+    /// Whether this minor is installed from plain binaries.
+    pub fn has_only_binaries(&self, minor: Minor) -> bool {
+        let unless_told = self.is_a_bundle() || minor < Minor::OLDEST_WITH_PACKAGES;
+        self.settings.install.map_or(unless_told, |install| install == Install::Binaries)
     }
 
     /// The folder that holds `deb/` and `rpm/` for a minor. Without `{minor}`, the layout is upstream's.
     pub fn packages(&self, minor: Minor) -> String {
-        if self.packages.contains("{minor}") {
-            self.packages.replace("{minor}", &minor.to_string())
-        } else {
-            format!("{}/core:/stable:/v{minor}", self.packages)
+        match or(&self.settings.packages, self.preset.packages) {
+            pattern if pattern.contains("{minor}") => pattern.replace("{minor}", &minor.to_string()),
+            root => format!("{root}/core:/stable:/v{minor}"),
         }
-    }
-
-    /// The folder whose signing key verifies a minor. One key signs them all, but upstream leaves
-    /// an expired copy of it beside minors that it no longer builds.
-    pub fn key_source(&self, minor: Minor) -> String {
-        let is_preset = [UPSTREAM.packages, CHINA.packages].contains(&self.packages.as_str());
-        self.packages(if is_preset { minor.max(Minor::NEWEST_KNOWN) } else { minor })
-    }
-
-    /// Where CoreDNS is, if kubeadm would look elsewhere: early 1.24 takes upstream's new registry for a flat mirror.
-    pub fn dns_images(&self, minor: Minor) -> Option<String> {
-        (self.images.prefix() == UPSTREAM.images && minor < Minor(25)).then(|| format!("{}/coredns", UPSTREAM.images))
-    }
-
-    /// The etcd that we install for a minor: the one that its kubeadm would run.
-    pub fn etcd_version(&self, minor: Minor) -> Version {
-        self.versions.etcd.unwrap_or(match minor {
-            Minor(..=33) => Version(3, 5, 24),
-            Minor(34) => Version(3, 6, 5),
-            Minor(35) => Version(3, 6, 6),
-            _ => Version(3, 6, 8),
-        })
-    }
-
-    pub fn etcd(&self, version: Version, arch: &str) -> Download {
-        self.release("etcd-io/etcd", version, &format!("etcd-v{version}-linux-{arch}.tar.gz"), Some("SHA256SUMS"))
-    }
-
-    /// A file of a release on GitHub, with the name of the file beside it that has its digest.
-    pub fn release(&self, repository: &str, version: Version, file: &str, digests: Option<&str>) -> Download {
-        let folder = format!("{}/{repository}/releases/download/v{version}", self.github);
-        let voucher = digests.map_or(Voucher::Tls, |name| Voucher::List(format!("{folder}/{name}")));
-        Download { name: format!("{repository}/v{version}/{file}"), url: format!("{folder}/{file}"), voucher }
-    }
-
-    /// A file of a repository on GitHub, as a release has it.
-    pub fn tagged_file(&self, repository: &str, version: Version, path: &str) -> Download {
-        let name = format!("{repository}/v{version}/{path}");
-        Download { url: format!("{}/{name}", self.github_files), name, voucher: Voucher::Tls }
     }
 
     /// The list of a minor's packages. The deb and rpm repositories carry the same releases.
     pub fn package_index(&self, minor: Minor) -> String {
         format!("{}/deb/Packages", self.packages(minor))
     }
+
+    /// The folder whose signing key verifies a minor. One key signs them all, but upstream leaves
+    /// an expired copy of it beside minors that it no longer builds.
+    pub fn key_source(&self, minor: Minor) -> String {
+        let own = or(&self.settings.packages, self.preset.packages);
+        let is_preset = presets::ALL.iter().any(|(_, preset)| preset.packages == own);
+        self.packages(if is_preset { minor.max(Minor::NEWEST_KNOWN) } else { minor })
+    }
+
+    /// The root of Docker's repositories, which have containerd for the Red Hat family.
+    pub fn containerd(&self) -> &str {
+        or(&self.settings.containerd, self.preset.containerd)
+    }
+
+    /// The folder that holds helm's release archives.
+    pub fn helm(&self) -> &str {
+        or(&self.settings.helm, self.preset.helm)
+    }
+
+    /// Where the releases of CentOS that have ended are kept.
+    pub fn vault(&self) -> &str {
+        or(&self.settings.vault, self.preset.vault)
+    }
+
+    /// The root of a distribution's own repositories.
+    pub fn distribution(&self, distribution: Distribution, arch: &str) -> &str {
+        let mut usual = self.preset.distributions.iter().filter(|(name, _)| *name == distribution);
+        match self.settings.distributions.get(&distribution) {
+            Some(own) => own.as_str(),
+            None if distribution == Distribution::Ubuntu && arch != "amd64" => self.preset.ubuntu_ports,
+            None => usual.next().expect("a preset has every distribution").1,
+        }
+    }
+
+    /// Where CoreDNS is, if kubeadm would look elsewhere: early releases take upstream's new registry for a flat mirror.
+    pub fn dns_images(&self, minor: Minor) -> Option<String> {
+        self.nested_dns_images().filter(|_| minor < Minor(25))
+    }
+
+    /// Upstream alone keeps CoreDNS in a folder of its own.
+    pub fn nested_dns_images(&self) -> Option<String> {
+        (self.images.prefix() == UPSTREAM.images).then(|| format!("{}/coredns", UPSTREAM.images))
+    }
+
+    /// A file of a release on GitHub, with the name of the file beside it that has its digest.
+    pub fn release(&self, repository: &str, version: Version, file: &str, digests: Option<&str>) -> Download {
+        let github = or(&self.settings.github, self.preset.github);
+        let folder = format!("{github}/{repository}/releases/download/v{version}");
+        let voucher = digests.map_or(Voucher::Tls, |name| Voucher::List(format!("{folder}/{name}")));
+        Download { name: format!("{repository}/v{version}/{file}"), url: format!("{folder}/{file}"), voucher }
+    }
+
+    /// A file of a repository on GitHub, as a release has it.
+    pub fn tagged_file(&self, repository: &str, version: Version, path: &str) -> Download {
+        let (root, name) =
+            (or(&self.settings.github_files, self.preset.github_files), format!("{repository}/v{version}/{path}"));
+        Download { url: format!("{root}/{name}"), name, voucher: Voucher::Tls }
+    }
+
+    /// What to do about a source that is out of reach, or that `key` could replace.
+    pub fn way_round(&self, key: &str) -> String {
+        let preset =
+            if self.settings.preset == Preset::Upstream { "in China, set `sources.preset: china`; " } else { "" };
+        format!(
+            "{preset}name a mirror in `{key}`, a `sources.proxy` or a `sources.ca`; with no internet, use a `bundle`"
+        )
+    }
+}
+
+fn or<'a>(own: &'a Option<Url>, usual: &'a str) -> &'a str {
+    own.as_ref().map_or(usual, Url::as_str)
 }
 
 /// The `sources` of an inventory, from the URLs in its hosts' repository files and the cluster's image repository.
@@ -139,11 +143,11 @@ pub fn recognise(urls: &[&str], images: &str) -> Value {
     };
     let packages =
         first(r"^(.*)/core:/stable:/v1\.\d+/").or_else(|| Some(first(r"^(.*/v)1\.\d+/(?:deb|rpm)\b")? + "{minor}"));
-    let is_china = packages.as_deref() == Some(CHINA.packages);
-    let preset = if is_china { CHINA } else { UPSTREAM };
+    let known = presets::ALL.into_iter().find(|(_, preset)| packages.as_deref() == Some(preset.packages));
+    let (name, preset) = known.unwrap_or((Preset::Upstream, UPSTREAM));
     let unusual = |found: Option<String>, usual: &str| found.filter(|found| found != usual);
     json!({
-        "preset": is_china.then_some(Preset::China),
+        "preset": (name != Preset::Upstream).then_some(name),
         "packages": unusual(packages, preset.packages),
         "containerd": unusual(first(r"^(.*)/linux/(?:centos|fedora)/.*/stable"), preset.containerd),
         "images": unusual(Some(images.to_owned()).filter(|images| !images.is_empty()), preset.images),
@@ -161,21 +165,34 @@ pub fn versions_in(index: &str) -> Vec<Version> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::inventory::Program::*;
 
     #[test]
-    fn defaults_point_upstream_and_presets_keep_their_own_layout() {
-        let upstream = Sources::new(&SourceSettings::default());
-        assert_eq!(upstream.packages(Minor(34)), "https://pkgs.k8s.io/core:/stable:/v1.34");
-        assert_eq!(upstream.images.prefix(), "registry.k8s.io");
-        assert_eq!(upstream.key_source(Minor(24)), upstream.packages(Minor::NEWEST_KNOWN));
-        assert_eq!(upstream.dns_images(Minor(24)).as_deref(), Some("registry.k8s.io/coredns"));
-        let china = Sources::new(&SourceSettings { preset: Preset::China, ..SourceSettings::default() });
-        assert_eq!(china.packages(Minor(30)), "https://mirrors.aliyun.com/kubernetes-new/core/stable/v1.30");
+    fn every_presets_urls_are_pinned() {
+        let listing = presets::ALL.map(|(preset, _)| {
+            let sources = Sources::new(&SourceSettings { preset, ..SourceSettings::default() });
+            let releases = [(Kubelet, Version(1, 34, 3)), (Containerd, Version(2, 1, 5)), (Runc, Version(1, 3, 4))];
+            let more = [(CniPlugins, Version(1, 8, 0)), (Crictl, Version(1, 30, 0)), (Etcd, Version(3, 6, 5))];
+            let downloads =
+                releases.iter().chain(&more).map(|(program, version)| sources.program(*program, *version, "arm64"));
+            let mut lines = vec![format!("# {preset:?}"), sources.packages(Minor(30)), sources.key_source(Minor(24))];
+            lines.extend(
+                [sources.containerd(), sources.images.prefix(), sources.helm(), sources.vault()].map(String::from),
+            );
+            lines.extend(sources.dns_images(Minor(24)));
+            lines.extend(downloads.map(|download| format!("{}\n  {:?}", download.url, download.voucher)));
+            lines.push(sources.tagged_file("projectcalico/calico", Version(3, 31, 0), "manifests/calico.yaml").url);
+            lines.extend(sources.mirrors().iter().map(|(name, mirrors)| format!("{name}: {}", mirrors.join(" "))));
+            lines.extend(sources.preset.distributions.map(|(name, _)| sources.distribution(name, "arm64").to_owned()));
+            lines.join("\n")
+        });
+        insta::assert_snapshot!(listing.join("\n\n"));
     }
 
     #[test]
     fn a_preset_or_a_mirror_is_known_by_its_urls() {
-        let china = recognise(&[&format!("{}/rpm/", CHINA.packages.replace("{minor}", "1.30"))], CHINA.images);
+        let Locations { packages, images, .. } = presets::of(Preset::China);
+        let china = recognise(&[&format!("{}/rpm/", packages.replace("{minor}", "1.30"))], images);
         assert_eq!(china, json!({"preset": "china", "packages": null, "containerd": null, "images": null}));
         let own = recognise(
             &["http://m/k8s/core:/stable:/v1.34/deb/", "http://m/d/linux/centos/9/$basearch/stable"],

@@ -10,6 +10,7 @@ use super::askpass::Keyring;
 use crate::inventory::{Access, Host};
 use crate::model::{Name, Secret, SecretSource, Secrets};
 use crate::report::{Reporter, Result};
+use crate::sources::Passage;
 
 const HANDSHAKES: usize = 64;
 /// sshd starts to drop connections when ten are unauthenticated.
@@ -33,6 +34,7 @@ pub(super) struct Shared {
     pub direct: Semaphore,
     pub jumped: Semaphore,
     pub keyring: Keyring,
+    pub passage: Arc<Passage>,
 }
 
 /// Opens the connections of one run.
@@ -43,11 +45,12 @@ pub struct Dialer<'a> {
 }
 
 impl<'a> Dialer<'a> {
-    pub fn new(secrets: &'a Secrets, reporter: &Reporter) -> Self {
+    pub fn new(secrets: &'a Secrets, passage: Arc<Passage>, reporter: &Reporter) -> Self {
         let shared = Shared {
             direct: Semaphore::new(HANDSHAKES),
             jumped: Semaphore::new(HANDSHAKES_THROUGH_JUMP_HOSTS),
             keyring: Keyring::default(),
+            passage,
         };
         Self { secrets, reporter: reporter.clone(), shared: shared.into() }
     }

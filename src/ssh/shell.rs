@@ -82,7 +82,12 @@ impl Channel {
 
 impl Shell {
     pub async fn open(session: Option<Arc<Session>>, login: &Login) -> Result<Self> {
-        let prelude = Script::to("set the root shell up in /run").code(template!("shell/prelude.sh"));
+        let passage = &login.shared.passage;
+        let prelude = Script::to("set the root shell up in /run")
+            .set("kw_proxy", &passage.proxy)
+            .set("kw_exceptions", passage.exceptions())
+            .set("kw_authority", &passage.authority)
+            .code(template!("shell/prelude.sh"));
         let (Channel { mark, input, output, remote }, ready) = Channel::open(session, login, &prelude).await?;
         let (requests, queue) = mpsc::unbounded_channel();
         tokio::spawn(feed(input, queue));

@@ -47,6 +47,12 @@ runtime_and_network() {
     done
 }
 
+# systemd's own UnitFileState is only as new as its last reload.
+describe_unit() {
+    systemctl show -p ActiveState "$1"
+    echo "UnitFileState=$(systemctl is-enabled "$1" 2>/dev/null)"
+}
+
 # Whether each has a proxy, and its exceptions. The proxy's own address may hold a password.
 proxies() {
     for unit in kubelet containerd; do
@@ -77,7 +83,7 @@ fi
 aside proxies eval 'proxies | sed -nE "s/^(\S+) (https_proxy|HTTPS_PROXY)=.+/\1=proxied/p; s/^(\S+) (no_proxy|NO_PROXY)=/\1-exceptions=/p"'
 aside forward eval 'iptables -w 2 -S | grep -vE "^-N|^-A (cali|KUBE-|ufw-.*(input|output))" | head -n 1000'
 for unit in kubelet containerd; do
-    aside "unit $unit" systemctl show -p ActiveState -p UnitFileState "$unit"
+    aside "unit $unit" describe_unit "$unit"
     aside "log $unit" errors_of "$unit"
 done
 for pod in etcd $components; do

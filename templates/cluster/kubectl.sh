@@ -1,8 +1,5 @@
 # kubectl as the administrator, straight to this control plane. Takes: server, passing.
 
-# kubeadm would copy these into the control plane's pods, and no proxy can reach the cluster.
-unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
-
 kube() {
     kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$server" --cache-dir "$kw_run/kubectl" \
         --request-timeout 10s --namespace kube-system "$@"

@@ -7,7 +7,9 @@ stored() {
 }
 
 stored ClusterConfiguration kubeadm-config ClusterConfiguration
-stored KubeletConfiguration kubelet-config kubelet
+# Before 1.24 its name has the minor in it.
+kubelet_config=$(kube get configmap kubelet-config kubelet-config-1.23 --ignore-not-found -o 'jsonpath={.items[*].metadata.name}' | cut -d ' ' -f 1)
+stored KubeletConfiguration "${kubelet_config:-kubelet-config}" kubelet
 stored KubeProxyConfiguration kube-proxy 'config\.conf'
 kubeadm config print init-defaults --component-configs KubeletConfiguration,KubeProxyConfiguration
 frame defaults

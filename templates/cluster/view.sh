@@ -2,7 +2,7 @@
 # Only the fields that are named leave the host: a pod's environment may hold secrets. Takes: is_whole.
 
 look() {
-    env no_proxy='*' NO_PROXY='*' timeout 20 kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$(door_of kube-apiserver 6443)" \
+    timeout 20 kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$(door_of kube-apiserver 6443)" \
         --tls-server-name kubernetes --cache-dir "$kw_run/kubectl" --request-timeout "$seconds" get "$@"
 }
 

@@ -1,22 +1,20 @@
-# A file on its way to this host. Takes: path, which ends in its digest, and size.
+# Files on their way to this host.
 
-verify() {
-    [ "$(sha256sum <"$path")" = "${path##*/}  -" ] && return
-    rm -f "$path"
-    echo "it arrived damaged" >&2
-    return 1
-}
+open_record
+mkdir -p "$record/cargo"
 
-# Prints how much of the file an earlier try left, or nothing if it is all here.
+# bytes_kept PATH SIZE: prints how much of a file an earlier try left, or "whole". PATH ends in its digest.
 bytes_kept() {
-    open_record
-    mkdir -p "${path%/*}"
-    [ ! -f "$path" ] || ! verify || return 0
-    kept=0
-    if [ -f "$path.part" ]; then
-        # The receiver of a link that has dropped may still be there. From now on it writes to nowhere.
-        cp "$path.part" "$path.copy" && mv "$path.copy" "$path.part"
-        kept=$(wc -c <"$path.part")
+    if [ -f "$1" ] && [ "$(sha256sum <"$1")" = "${1##*/}  -" ]; then
+        echo whole
+        return
     fi
-    echo $((kept < size ? kept : 0))
+    rm -f "$1"
+    kept=0
+    if [ -f "$1.part" ]; then
+        # The receiver of a link that has dropped may still be there. From now on it writes to nowhere.
+        cp "$1.part" "$1.copy" && mv "$1.copy" "$1.part"
+        kept=$(wc -c <"$1.part")
+    fi
+    echo $((kept < $2 ? kept : 0))
 }

@@ -1,3 +1,5 @@
+go_outwards
+
 # download URL FILE SECONDS: with curl, or else with apt's own client. Returns 22 if the server has no such file.
 download() {
     if command -v curl >/dev/null; then

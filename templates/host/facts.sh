@@ -57,7 +57,7 @@ for unit in chronyd chrony systemd-timesyncd ntpd ntpsec ntp; do
     [ ! -e "/lib/systemd/system/$unit.service" ] || frame time-service "$unit"
 done
 
-for entry in format cluster node ca former-ca journal unproved peers settings upgrading former-node adopted; do
+for entry in format cluster node ca former-ca journal unproved peers settings upgrading former-node adopted programs; do
     show "record $entry" "$record/$entry"
 done
 for ticket in "$record"/tickets/*; do

@@ -1,5 +1,5 @@
 # What a host that is about to join can reach. Changes nothing.
-# Takes: repository (the deb or rpm folder, or nothing), key, registry, endpoint, port, spare, and ADDRESS:PORT arguments.
+# Takes: repository (the deb or rpm folder, or nothing), key, endpoint, port, spare, and ADDRESS:PORT arguments.
 
 # knock HOST PORT
 knock() {
@@ -29,7 +29,7 @@ elif [ -n "$spare" ] && ping -n -q -c 1 -W 1 "$spare" >/dev/null 2>&1; then
 fi
 
 # dnf's own proxy is no use to curl.
-if [ -n "$repository" ] && ! grep -qs '^proxy *=' /etc/dnf/dnf.conf /etc/yum.conf; then
+if [ -n "$repository" ] && { [ -n "$kw_https" ] || ! grep -qs '^proxy *=' /etc/dnf/dnf.conf /etc/yum.conf; }; then
     case $repository in */deb) index=Packages ;; *) index=repodata/repomd.xml ;; esac
     if ! download "$repository/$index" "$kw_dir/index" 40 2>&1; then
         frame unreachable "$repository/$index"
@@ -55,7 +55,16 @@ has_a_way_of_its_own() {
         grep -qsE '^[^#]*(registry\.mirrors\.|config_path *= *.[/])' /etc/containerd/config.toml
 }
 
-# Any answer will do: a registry may well want a token first.
-if [ -n "$registry" ] && command -v curl >/dev/null && ! has_a_way_of_its_own; then
-    curl -q -sS -o /dev/null --connect-timeout 10 --max-time 20 "$registry" 2>&1 || frame unreachable "$registry"
-fi
+# ask_registry URL CA: any answer will do, since it may well want a token first.
+ask_registry() {
+    command -v curl >/dev/null || return 0
+    trusting "$kw_authority$2" | curl -q -sS -o /dev/null ${2:+--cacert /dev/stdin} --connect-timeout 5 --max-time 15 "$1/" 2>&1
+}
+
+try_registry() {
+    has_a_way_of_its_own || ask_registry "$@" || frame unreachable "$1/"
+}
+
+try_mirror() {
+    said=$(ask_registry "$@") || echo "$1 $(echo "$said" | head -n 1)"
+}

@@ -1,4 +1,4 @@
-# Turns a root `sh` into our end of a connection. Takes: kw_mark.
+# Turns a root `sh` into our end of a connection. Takes: kw_mark, kw_proxy, kw_exceptions, kw_authority.
 #
 # A request is a function, kw_request, so that one cut off in transit runs no part of itself.
 # The answer is a series of frames: any bytes, then a line with the mark and a label.
@@ -10,6 +10,29 @@ unset LANGUAGE KUBECONFIG
 umask 022
 cd / || exit
 
+# No proxy can reach the cluster, and kubeadm would copy one into the control plane's pods. So
+# the inventory's, or else the login's, is set only by `go_outwards`.
+kw_http=${kw_proxy:-${http_proxy:-${HTTP_PROXY:-}}} kw_https=${kw_proxy:-${https_proxy:-${HTTPS_PROXY:-}}}
+kw_exceptions=$kw_exceptions${no_proxy:+,$no_proxy}${NO_PROXY:+,$NO_PROXY}
+unset http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY
+
+# trusting PEM: prints the host's own CAs, and that.
+trusting() {
+    cat /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt 2>/dev/null || true
+    printf '\n%s' "$1"
+}
+
+# For a request that talks to the sources. The inventory's CA is trusted by it alone, and not by the host.
+go_outwards() {
+    [ -z "$kw_http$kw_https" ] || export http_proxy="$kw_http" HTTP_PROXY="$kw_http" \
+        https_proxy="$kw_https" HTTPS_PROXY="$kw_https" no_proxy="$kw_exceptions" NO_PROXY="$kw_exceptions"
+    [ -n "$kw_authority" ] || return 0
+    # apt reads it as another user.
+    export SSL_CERT_FILE="$kw_run-ca.$$" CURL_CA_BUNDLE="$kw_run-ca.$$" APT_CONFIG="$kw_dir/apt.conf"
+    trusting "$kw_authority" >"$SSL_CERT_FILE"
+    echo "Acquire::https::CaInfo \"$SSL_CERT_FILE\";" >"$APT_CONFIG"
+}
+
 kw_run=/run/kubewright
 kw_dir=$kw_run/$$
 kw_beats=0
@@ -19,7 +42,7 @@ exec 9>>"$kw_run/lock"
 
 # A trapped signal waits for the running request, so a dropped link does not cut one short.
 trap 'exit 1' HUP PIPE TERM
-trap 'rm -rf "$kw_dir"' EXIT
+trap 'rm -rf "$kw_dir" "$kw_run-ca.$$"' EXIT
 
 frame() {
     printf '\n%s %s\n' "$kw_mark" "$*"

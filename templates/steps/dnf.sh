@@ -13,7 +13,7 @@ ${package%%=*} ${version%%
 # Runs dnf5, dnf or yum, whichever the host has. Each waits for another package job by itself.
 # Our repositories are read afresh, and someone else's broken one is passed over.
 run_dnf() {
-    timeout 1500 "$(command -v dnf || command -v yum)" -y --setopt=install_weak_deps=False \
+    timeout 1500 "$(command -v dnf || command -v yum)" -y --setopt=install_weak_deps=False ${SSL_CERT_FILE:+"--setopt=sslcacert=$SSL_CERT_FILE"} \
         '--setopt=*.skip_if_unavailable=True' '--setopt=kubewright-*.skip_if_unavailable=False' \
         '--setopt=kubewright-*.metadata_expire=0' "$@" 3>&-
 }

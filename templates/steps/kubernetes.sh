@@ -1,7 +1,7 @@
 # What `manifest` and `helm` share. They run on a control plane.
 
 as_admin() {
-    KUBECONFIG=/etc/kubernetes/admin.conf KUBECACHEDIR=$kw_run/kubectl no_proxy=127.0.0.1,${no_proxy:-} NO_PROXY=127.0.0.1,${NO_PROXY:-} "$@" 3>&-
+    KUBECONFIG=/etc/kubernetes/admin.conf KUBECACHEDIR=$kw_run/kubectl "$@" 3>&-
 }
 
 # Makes $work, a private folder in memory, since what goes in it may be secret.

@@ -30,8 +30,9 @@ step_repository() {
             ;;
         redhat:absent) remove_file "/etc/yum.repos.d/kubewright-$name.repo" ;;
         redhat:*)
+            # The host's own dnf may lack the inventory's proxy or CA, and must not fail for that. Ours skips none of these.
             write_file "/etc/yum.repos.d/kubewright-$name.repo" \
-                "[kubewright-$name]${nl}name=$name${nl}baseurl=$url${nl}enabled=1${nl}gpgcheck=1${nl}gpgkey=$key$nl${exclude:+exclude=$exclude$nl}"
+                "[kubewright-$name]${nl}name=$name${nl}baseurl=$url${nl}enabled=1${nl}skip_if_unavailable=True${nl}gpgcheck=1${nl}gpgkey=$key$nl${exclude:+exclude=$exclude$nl}"
             ;;
         *) fail "this host has neither apt nor dnf" ;;
     esac

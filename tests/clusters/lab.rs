@@ -81,6 +81,13 @@ impl Lab {
         self.write(name, inventory.to_string());
     }
 
+    /// The same, with `sources` in the place of the lab's own.
+    pub fn with_sources(&self, name: &str, sources: Value) {
+        let mut inventory = self.written();
+        inventory["sources"] = sources;
+        self.write(name, inventory.to_string());
+    }
+
     #[track_caller]
     pub fn wait_for_log(&self, words: &str) {
         let deadline = Instant::now() + Duration::from_secs(240);
@@ -214,7 +221,7 @@ impl Lab {
     }
 
     pub fn address(&self, host: &str) -> String {
-        self.on(host, "ip -o -4 address show eth0 | awk '{print $4}' | cut -d/ -f1")
+        self.on(host, "ip -o -4 address show eth0 | awk 'NR == 1 {print $4}' | cut -d/ -f1")
     }
 
     /// Waits until shell succeeds on a host.

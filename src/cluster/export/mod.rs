@@ -13,7 +13,7 @@ use super::adoption;
 use super::fleet::{Fleet, Machine, Survey};
 use crate::host::Depth;
 use crate::inventory::KubeadmKind::*;
-use crate::inventory::{Endpoint, Host, SourceSettings};
+use crate::inventory::{Endpoint, Host, Install, Program, SourceSettings};
 use crate::kube::stored::{Description, Stored};
 use crate::kube::{API_PORT, Api, Snapshot};
 use crate::model::{self, Authority, Minor, Ranges, Version};
@@ -134,7 +134,10 @@ impl Found<'_, '_> {
         let urls: String = self.nodes.iter().filter_map(|(_, node)| node.text("repositories")).collect();
         let urls: Vec<_> = urls.lines().filter(|url| report::scrubbed(url) == *url).collect();
         let mut sources = sources::recognise(&urls, &format!("{}{images}", if is_plain { "http://" } else { "" }));
-        let usual = Sources::new(&SourceSettings::default()).etcd_version(self.version.minor());
+        let usual = Sources::new(&SourceSettings::default()).etcd_version(self.version);
+        let has_binaries =
+            self.nodes.iter().any(|(machine, _)| machine.facts.record.programs.contains_key(&Program::Kubelet));
+        sources["install"] = json!(has_binaries.then_some(Install::Binaries));
         sources["versions"]["etcd"] =
             json!(self.etcd_hosts().filter_map(|machine| machine.facts.etcd.version).min().filter(|own| *own != usual));
         sources

@@ -9,7 +9,7 @@ start_work "kubernetes-$version"
 
 milestone "Downloading Kubernetes $version"
 if ! micromamba create --yes --prefix "$WORK/conda" --override-channels --channel conda-forge \
-    "kubernetes-server==$version" "kubernetes-client==$version" coredns cni-plugins > conda.log 2>&1; then
+    "kubernetes-server==$version" "kubernetes-client==$version" coredns cni-plugins==1.3.0 > conda.log 2>&1; then
     [[ $(< conda.log) != *kubernetes-*"does not exist"* ]] ||
         fail "conda-forge has no Kubernetes $version: 'micromamba search -c conda-forge kubernetes-server' lists its versions"
     cat conda.log >&2

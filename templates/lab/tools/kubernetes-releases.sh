@@ -16,6 +16,11 @@ done
 find "$top" -maxdepth 1 -name "v${version%.*}.*" -printf '%f\n' | sort -V | tail -n 1 > newest
 publish newest "$top/stable-${version%.*}.txt"
 
+# Of kubeadm's source, the lines that name its images.
+"$conda/bin/kubeadm" config images list --kubernetes-version "$version" | sed -En '
+    s|.*/coredns:(.*)|\tCoreDNSVersion = "\1"|p; s|.*/etcd:(.*)|\tDefaultEtcdVersion = "\1"|p; s|.*/pause:(.*)|\tPauseVersion = "\1"|p' > constants.go
+publish constants.go "/cache/mirror/raw.githubusercontent.com/kubernetes/kubernetes/v$version/cmd/kubeadm/app/constants/constants.go"
+
 plugins=$(basename "$conda"/conda-meta/cni-plugins-*.json | cut -d - -f 3)
 pack "cni-plugins-linux-amd64-v$plugins.tgz" "$conda/lib/cni" ./{bridge,host-local,loopback,portmap}
 release containernetworking/plugins "$plugins" "cni-plugins-linux-amd64-v$plugins.tgz"

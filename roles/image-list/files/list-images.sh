@@ -3,7 +3,7 @@
 list=/var/lib/kubewright/images
 
 if [ "$1" = check ]; then
-    grep -qsx "# $KEY" "$list" || echo "list the cluster's images"
+    grep -qs "^# $KEY" "$list" || echo "list the cluster's images"
     exit
 fi
 
