@@ -1,7 +1,7 @@
 description: Renews a control plane's or an etcd member's certificates in their last 30 days.
 steps:
-  - package: {name: "{{ node.tools | join(' ') }}"}
-    when: node.is_adopted and node.tools
+  - package: {name: "{{ ['curl', 'openssl', 'tar'] | reject('in', facts.programs) | join(' ') }}"}
+    when: node.is_adopted
   - file: {path: /usr/local/lib/kubewright/renew, content: "{{ node.renewal }}"}
   - file: {path: /etc/systemd/system/kubewright-certificates.service, source: kubewright-certificates.service}
   - file: {path: /etc/systemd/system/kubewright-certificates.timer, template: kubewright-certificates.timer.j2}

@@ -24,8 +24,8 @@ steps:
   - name: install packages
     package:
       name: ["{{ node.kubernetes_packages | join(' ') }}", kubernetes-cni, "{{ node.system_packages | join(' ') }}"]
-      debian: "{{ 'containerd' ~ node.containerd_pin if node.install_containerd }}"
-      redhat: "{{ 'containerd.io' ~ node.containerd_pin if node.install_containerd }}"
+      debian: "{{ 'containerd' ~ node.containerd_pin if node.install_containerd else '' }}"
+      redhat: "{{ 'containerd.io' ~ node.containerd_pin if node.install_containerd else '' }}"
       hold: [kubelet, kubeadm, kubectl, cri-tools, kubernetes-cni, "{{ 'containerd' if node.install_containerd }}"]
     when: not node.takes_binaries
   - name: install the distribution's packages

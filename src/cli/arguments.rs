@@ -42,6 +42,9 @@ pub struct Options {
     /// Ask once for the sudo password
     #[arg(short = 'K', long, global = true)]
     pub ask_sudo_password: bool,
+    /// At the end, say where the time went
+    #[arg(long, global = true)]
+    pub timings: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]

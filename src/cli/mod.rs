@@ -43,6 +43,7 @@ pub fn main() -> ExitCode {
     let exit = runtime
         .block_on(session.animated(commands::run(&session, command)))
         .unwrap_or_else(|problem| session.fail(&problem));
+    session.reporter.tell_timings();
     // A question that is still waiting for its answer must not keep us here.
     runtime.shutdown_background();
     ExitCode::from(exit as u8)

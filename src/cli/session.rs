@@ -28,7 +28,11 @@ impl Session {
             Format::Text if has_screen => Style::Live,
             Format::Text => Style::Plain,
         };
-        Self { options, reporter: Reporter::new(style) }
+        let reporter = Reporter::new(style);
+        if options.timings {
+            reporter.start_timing();
+        }
+        Self { options, reporter }
     }
 
     /// The inventory, ready for contacting hosts: with the passwords asked for, and a log begun.

@@ -202,7 +202,7 @@ impl<'a> Build<'_, 'a> {
         if self.set_up(node).await.is_err() {
             return;
         }
-        self.reporter.working(&node.name, "waiting for the control plane");
+        self.reporter.held(&node.name, "the control plane");
         let mut door = if node.member.host.is_control_plane() { Some(self.etcd_door.lock().await) } else { None };
         let api = match (control_plane.await, door.as_deref().cloned().flatten()) {
             (Ok(api), None) => api,

@@ -29,9 +29,11 @@ pub fn route(api_servers: &[Version], wanted: WantedVersion) -> Result<Vec<Wante
     Ok(route)
 }
 
-/// What a node's kubelet is after the hop to `cluster`. It is never taken back, nor ahead of the control planes' minor.
-pub fn kubelet_at(cluster: Version, running: Version, in_the_end: Version) -> Version {
-    running.max(if in_the_end.minor() <= cluster.minor() { in_the_end } else { cluster })
+/// What a node's kubelet is after the hop to `cluster`, on the way to `last`. It is never taken back,
+/// nor ahead of the control planes' minor, nor to a patch that they have yet to reach.
+pub fn kubelet_at(cluster: Version, last: Version, running: Version, in_the_end: Version) -> Version {
+    let follows = cluster < last && cluster.minor() == last.minor() && cluster < in_the_end;
+    running.max(if in_the_end.minor() <= cluster.minor() && !follows { in_the_end } else { cluster })
 }
 
 #[cfg(test)]
@@ -60,8 +62,15 @@ mod tests {
     }
 
     #[test]
+    fn kubelets_follow_the_control_planes_to_a_new_patch() {
+        let (old, new) = (Version(1, 34, 0), Version(1, 34, 3));
+        assert_eq!([old, new].map(|cluster| kubelet_at(cluster, new, old, new)), [old, new]);
+        assert_eq!(kubelet_at(old, old, old, new), new);
+    }
+
+    #[test]
     fn a_pinned_node_stops_at_its_pin() {
-        let at = |cluster| kubelet_at(Version(1, cluster, 5), Version(1, 31, 0), Version(1, 33, 1));
+        let at = |cluster| kubelet_at(Version(1, cluster, 5), Version(1, 34, 5), Version(1, 31, 0), Version(1, 33, 1));
         assert_eq!([at(32), at(33), at(34)], [Version(1, 32, 5), Version(1, 33, 1), Version(1, 33, 1)]);
     }
 }

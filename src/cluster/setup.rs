@@ -256,6 +256,7 @@ impl<'k, 'a> Kit<'k, 'a> {
         let all_pods: BTreeSet<_> =
             foundations.leaving.into_iter().chain([foundations.network.pods]).flat_map(Ranges::iter).collect();
         json!({
+            "is_adopted": member.facts.record.adoption.is_some(),
             "endpoint": cluster.endpoint.authority(),
             "balancer_port": cluster.endpoint.port_on(host),
             "vip": cluster.endpoint.vip().filter(|_| host.is_control_plane()).map(|_| &cluster.endpoint),

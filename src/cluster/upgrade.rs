@@ -30,6 +30,7 @@ pub struct Upgrade<'a> {
     catalog: &'a Catalog<'a>,
     survey: Survey<'a>,
     hops: Vec<Version>,
+    last: Version,
     /// What each node's kubelet is to be in the end.
     goals: HashMap<&'a Name, Version>,
     pace: Pace,
@@ -40,6 +41,8 @@ pub struct Upgrade<'a> {
 /// One step of the way, on the cluster as it is.
 struct Hop<'h, 'a> {
     version: Version,
+    /// Where the way ends.
+    last: Version,
     running: &'h Running<'a>,
     goals: &'h HashMap<&'a Name, Version>,
     survey: &'h Survey<'a>,
@@ -64,7 +67,7 @@ pub async fn prepare<'a>(
     }
     let last = *hops.last().expect("a route starts where the cluster is");
     let goals = goals(&running, last).await?;
-    let hop = |version| Hop { version, running: &running, goals: &goals, survey: &survey };
+    let hop = |version| Hop { version, last, running: &running, goals: &goals, survey: &survey };
     // Of the versions that the cluster has had, only one with work left is a hop.
     // A new containerd waits for a drain that is to come anyway.
     let needs_containerd = running.nodes.iter().any(Member::has_another_containerd);
@@ -107,7 +110,7 @@ pub async fn prepare<'a>(
     }
     let ledger = Ledger::new(&fleet.reporter);
     survey.unreachable.iter().for_each(|(host, problem)| drop(ledger.skip(host, problem)));
-    Ok(Upgrade { fleet, catalog, survey, hops, goals, pace, ledger, outline })
+    Ok(Upgrade { fleet, catalog, survey, hops, last, goals, pace, ledger, outline })
 }
 
 async fn goals<'a>(running: &Running<'a>, cluster: Version) -> Result<HashMap<&'a Name, Version>> {
@@ -165,21 +168,23 @@ async fn check<'a>(
         );
     }
     for member in &running.nodes {
-        let versions: BTreeSet<_> =
-            hops.iter().map(|hop| hops::kubelet_at(*hop, kubelet_of(running, member), goals[member.name()])).collect();
+        let versions: BTreeSet<_> = hops
+            .iter()
+            .map(|hop| hops::kubelet_at(*hop, last, kubelet_of(running, member), goals[member.name()]))
+            .collect();
         failures.extend(
             versions.into_iter().find_map(|version| checks::upgrade(member.host, &member.facts, version).err()),
         );
     }
     let fleet = running.fleet;
     let supply = |member: &Member, hop: Version| {
-        let kubelet = hops::kubelet_at(hop, kubelet_of(running, member), goals[member.name()]);
+        let kubelet = hops::kubelet_at(hop, last, kubelet_of(running, member), goals[member.name()]);
         Supply::new(fleet, running.cluster, member, hop, kubelet, Extent::Upgrade)
     };
     for &version in hops {
         let supplies = running.nodes.iter().map(async |member| supply(member, version).check(member).await.err());
         failures.extend(join_all(supplies).await.into_iter().flatten());
-        let (members, etcd) = Hop { version, running, goals, survey }.etcd_members();
+        let (members, etcd) = Hop { version, last, running, goals, survey }.etcd_members();
         for member in members {
             failures.extend(fleet.depot.get(&external_etcd::release(fleet, &member, etcd)).await.err());
         }
@@ -217,7 +222,7 @@ impl<'a> Upgrade<'a> {
         self.goals.keys().for_each(|name| self.ledger.mark(name, Fate::Unchanged));
         for (index, version) in self.hops.clone().into_iter().enumerate() {
             let running = self.settle(index == 0).await?;
-            Hop { version, running: &running, goals: &self.goals, survey: &self.survey }
+            Hop { version, last: self.last, running: &running, goals: &self.goals, survey: &self.survey }
                 .take(self.catalog, self.pace, &self.ledger)
                 .await?;
             self.survey.refresh().await;
@@ -238,7 +243,13 @@ impl<'a> Upgrade<'a> {
         if is_the_start && running.control_planes().all(|member| member.facts.api_server < Some(self.hops[0])) {
             running.safeguard(running.live.api, "upgrade", ledger).await?;
         }
-        let hop = Hop { version: running.live.version, running: &running, goals: &self.goals, survey: &self.survey };
+        let hop = Hop {
+            version: running.live.version,
+            last: self.last,
+            running: &running,
+            goals: &self.goals,
+            survey: &self.survey,
+        };
         // kubeadm would write the wrong version's manifests, or be the wrong version itself.
         let is_halfway = running
             .control_planes()
@@ -272,7 +283,7 @@ impl<'a> Upgrade<'a> {
 impl<'a> Hop<'_, 'a> {
     fn kubelet_for(&self, member: &Member) -> Version {
         let own = kubelet_of(self.running, member);
-        hops::kubelet_at(self.version, own, self.goals.get(member.name()).copied().unwrap_or(own))
+        hops::kubelet_at(self.version, self.last, own, self.goals.get(member.name()).copied().unwrap_or(own))
     }
 
     fn control_planes(&self) -> Vec<&Member<'a>> {

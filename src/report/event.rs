@@ -2,6 +2,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::timings::Timings;
+
 /// Something that happened. The live display, plain lines, JSON and the log read the same stream.
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -20,6 +22,11 @@ pub enum Event {
         host: String,
         what: String,
     },
+    /// A host can do nothing until another has.
+    Held {
+        host: String,
+        on: String,
+    },
     /// A host has nothing to do for now.
     Idle {
         host: String,
@@ -35,6 +42,8 @@ pub enum Event {
         host: String,
         text: String,
     },
+    /// At the end, if it was asked for.
+    Timings(Timings),
 }
 
 impl Event {
@@ -49,6 +58,8 @@ impl fmt::Display for Event {
             Self::Stage { title } => write!(f, "== {title}"),
             Self::Working { host, step } => write!(f, "{host}: ({step})"),
             Self::Changing { host, what } => write!(f, "{host}: {what}"),
+            Self::Held { host, on } => write!(f, "{host}: (waiting for {on})"),
+            Self::Timings(timings) => timings.fmt(f),
             Self::Idle { host } => write!(f, "{host}: (idle)"),
             Self::Note { text } => write!(f, "note: {text}"),
             Self::Warning { text } => write!(f, "warning: {text}"),

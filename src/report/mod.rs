@@ -5,6 +5,7 @@ mod log;
 mod problem;
 mod progress;
 mod text;
+mod timings;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ pub use text::{closest, count, diff, hide, json, names, printable, scrubbed, tab
 
 use log::Log;
 use progress::Progress;
+use timings::Stopwatch;
 
 /// How events reach stderr.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +40,7 @@ struct Outputs {
     renderer: Renderer,
     log: Option<Log>,
     warned: HashSet<String>,
+    stopwatch: Option<Stopwatch>,
 }
 
 enum Renderer {
@@ -53,13 +56,31 @@ impl Reporter {
             Style::Plain => Renderer::Plain,
             Style::Json => Renderer::Json,
         };
-        Self(Arc::new(Mutex::new(Outputs { started: Instant::now(), renderer, log: None, warned: HashSet::new() })))
+        Self(Arc::new(Mutex::new(Outputs {
+            started: Instant::now(),
+            renderer,
+            log: None,
+            warned: HashSet::new(),
+            stopwatch: None,
+        })))
     }
 
     /// Writes every later event, command output included, to a new file in `folder`.
     pub fn log_to(&self, folder: &Path, command: &str) -> std::io::Result<()> {
         self.outputs().log = Some(Log::create(folder, command)?);
         Ok(())
+    }
+
+    pub fn start_timing(&self) {
+        self.outputs().stopwatch = Some(Stopwatch::default());
+    }
+
+    /// Says where the time went, if that was kept.
+    pub fn tell_timings(&self) {
+        let mut outputs = self.outputs();
+        let timings = outputs.stopwatch.take().map(|stopwatch| stopwatch.stop(outputs.started.elapsed().as_secs_f32()));
+        drop(outputs);
+        timings.into_iter().for_each(|timings| self.emit(Event::Timings(timings)));
     }
 
     pub fn log_path(&self) -> Option<PathBuf> {
@@ -73,10 +94,11 @@ impl Reporter {
         if let Some(log) = &mut outputs.log {
             log.write(&line());
         }
+        outputs.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.hear(&event, seconds));
         match &mut outputs.renderer {
             _ if event.is_detail() => {}
             Renderer::Live(progress) => progress.show(&event),
-            Renderer::Plain if matches!(event, Event::Working { .. } | Event::Idle { .. }) => {}
+            Renderer::Plain if matches!(event, Event::Working { .. } | Event::Held { .. } | Event::Idle { .. }) => {}
             Renderer::Plain => eprintln!("{}", line()),
             Renderer::Json => eprintln!("{}", json(&event)),
         }
@@ -92,6 +114,10 @@ impl Reporter {
 
     pub fn changing(&self, host: impl ToString, what: impl ToString) {
         self.emit(Event::Changing { host: host.to_string(), what: what.to_string() });
+    }
+
+    pub fn held(&self, host: impl ToString, on: impl ToString) {
+        self.emit(Event::Held { host: host.to_string(), on: on.to_string() });
     }
 
     pub fn idle(&self, host: impl ToString) {

@@ -33,6 +33,13 @@ impl Progress {
                 let line = self.busy.entry(host.clone()).or_insert(Line { text: String::new(), bar: None });
                 line.text = printable(text).replace('\n', " ");
             }
+            Event::Held { host, on } => {
+                self.show(&Event::Working { host: host.clone(), step: format!("waiting for {on}") })
+            }
+            Event::Timings(timings) => {
+                self.clear();
+                eprintln!("{}", printable(&timings.to_string()));
+            }
             Event::Idle { host } => {
                 if let Some(bar) = self.busy.shift_remove(host).and_then(|line| line.bar) {
                     self.remove(&bar);

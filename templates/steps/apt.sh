@@ -63,6 +63,7 @@ exact_package() {
             return
         fi
     done
+    [ -n "$offered" ] || [ -z "$complaints" ] || fail "apt has no ${1%%=*}: $(echo "$complaints" | head -n 1 | cut -c 4-)"
     # shellcheck disable=SC2086,SC2116 # one line, from many
     fail "the sources do not offer ${1%%=*} ${1#*=}; they have: $(echo ${offered:-nothing})"
 }

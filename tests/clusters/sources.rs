@@ -48,7 +48,11 @@ fn assert_pulls(lab: &Lab, image: &str) {
 fn the_china_preset_builds_a_cluster_and_nothing_unverified_does() {
     let lab = Lab::start("china", MIXED);
     let (mirror, names) = (lab.mirror(), ["mirrors.aliyun.com", "registry.aliyuncs.com", "docker.m.daocloud.io"]);
-    lab.on(MIRROR, "export GNUPGHOME=$(mktemp -d); gpg -q --batch --passphrase '' --quick-gen-key stranger; gpg -a --export >/run/stranger.key");
+    lab.on(MIRROR, "export GNUPGHOME=$(mktemp -d); gpg -q --batch --passphrase '' --quick-gen-key stranger; gpg -a --export >/run/stranger.key
+        cp -rs /srv/mirror/kubernetes/core:/stable:/v1.34/rpm /tmp; cd /tmp/rpm; rm -r repodata x86_64/kubelet-*
+        cp /srv/mirror/kubernetes/core:/stable:/v1.34/rpm/x86_64/kubelet-1.34.3-* x86_64
+        rpmsign --addsign --define '__gpg /usr/bin/gpg' --define '_gpg_name stranger' x86_64/kubelet-*; createrepo_c -q --no-database .
+        cp /srv/mirror/kubernetes/core:/stable:/v1.34/rpm/repodata/repomd.xml.key repodata");
     serve(
         &lab,
         &names,
@@ -57,7 +61,8 @@ fn the_china_preset_builds_a_cluster_and_nothing_unverified_does() {
         location /v2/ {{ proxy_pass http://127.0.0.1:5000; }}
         location ~ ^/kubernetes-new/core/stable/v1\.36/(.*\.key)$ {{ alias /srv/mirror/kubernetes/core:/stable:/v1.34/$1; }}
         location ~ ^/(kubernetes-new|docker-ce)/ {{ proxy_pass http://127.0.0.1:80; }}
-        location ~ ^/forged/.*\.key$ {{ root /run; try_files /stranger.key =404; }}
+        location /forged/core:/stable:/v1.34/rpm/ {{ alias /tmp/rpm/; }}
+        location ~ ^/forged/.*Release\.key$ {{ root /run; try_files /stranger.key =404; }}
         location /forged/ {{ alias /srv/mirror/kubernetes/; }}
         location ~ ^/tampered/.*kubelet\.sha256$ {{ return 200 "{}"; }}
         location /tampered/ {{ alias /srv/mirror/dl.k8s.io/; }}"#,
@@ -165,7 +170,7 @@ fn a_private_registry_is_used_and_its_password_stays_secret() {
     assert_works(&lab, &NODES);
     assert_pulls(&lab, &format!("{mirror}/google_containers/pause:3.10.1"));
     assert_eq!(
-        NODES.map(|node| lab.on(node, "containerd --version | grep -oE ' v?[0-9]\\.' | tr -d ' v.'")),
+        NODES.map(|node| lab.on(node, "containerd --version | cut -d ' ' -f 3 | tr -d v | cut -c 1")),
         ["1", "2"]
     );
     run("plan", 0);
