@@ -19,15 +19,19 @@ steps:
           done
         fi
         echo '}'
-  # For each registry that has a hosts.toml, whether that is ours.
+  # For each registry that has a hosts.toml, whether that is ours. One of the host's own is never replaced.
   - capture:
       name: registries
       type: map
+      env: {NAMED: " {{ node.registries.named | join(' ') }} "}
       run: |
         printf '{'
         cd /etc/containerd/certs.d 2>/dev/null && for file in */hosts.toml; do
           case $file in *[!A-Za-z0-9._:/-]*) continue ;; esac
           if grep -q '^# Written by kubewright' "$file"; then ours=true; else ours=false; fi
+          case $ours:$NAMED in false:*" ${file%/*} "*)
+            echo "$PWD/$file is the host's own: move it away, or take that registry's mirrors and CA out of the inventory" >&2 && exit 1 ;;
+          esac
           printf '"%s": %s, ' "${file%/*}" "$ours"
         done
         echo '}'
@@ -69,10 +73,9 @@ steps:
     when: node.containerd.has_logins
   - for_each: node.registries.authorities
     file: {path: "{{ item.key }}", content: "{{ item.value }}"}
-  # A preset's mirror does not take the place of the host's own.
   - for_each: node.registries.hosts
-    file: {path: "/etc/containerd/certs.d/{{ item.key }}/hosts.toml", content: "{{ item.value.text }}"}
-    when: item.value.is_named or registries.get(item.key, true)
+    file: {path: "/etc/containerd/certs.d/{{ item.key }}/hosts.toml", content: "{{ item.value }}"}
+    when: registries.get(item.key, true)
   - for_each: registries
     file: {path: "/etc/containerd/certs.d/{{ item.key }}/hosts.toml", state: absent}
     when: item.value and item.key not in node.registries.hosts

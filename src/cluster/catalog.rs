@@ -2,11 +2,11 @@
 
 use super::context::Context;
 use super::setup;
-use crate::host::{Facts, Family, Interface};
+use crate::host::{Facts, Family, Interface, containerd};
 use crate::inventory::yaml::Document;
-use crate::inventory::{Host, Inventory, Location};
+use crate::inventory::{Host, Inventory, Location, Program};
 use crate::model::Minor;
-use crate::report::{Reporter, Result};
+use crate::report::{Problem, Reporter, Result};
 use crate::role::{Assignment, Library, Playbook, Role};
 use crate::sources;
 
@@ -21,6 +21,12 @@ impl<'a> Catalog<'a> {
     pub fn check(inventory: &'a Inventory, reporter: &Reporter) -> Result<Self> {
         for content in inventory.cluster.iter().flat_map(|cluster| cluster.control_plane_files.values()) {
             content.read(&inventory.folder, None)?;
+        }
+        if inventory.sources.versions.get(&Program::Containerd).is_some_and(|version| *version < containerd::OLDEST) {
+            return Err(Problem::input(format!(
+                "`sources.versions.containerd` must be {} or newer",
+                containerd::OLDEST
+            )));
         }
         let authorities = inventory.sources.registries.values().map(|registry| &registry.ca);
         for path in authorities.chain([&inventory.sources.ca]).flatten() {

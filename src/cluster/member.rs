@@ -105,12 +105,9 @@ impl<'a> Member<'a> {
 
     /// Whether its containerd is known not to be the version that the inventory asks for.
     pub fn has_another_containerd(&self) -> bool {
-        self.host
-            .containerd
-            .version
-            .as_ref()
-            .zip(self.facts.containerd)
-            .is_some_and(|(pin, installed)| !pin.admits(installed))
+        let (wanted, recorded) = (&self.host.containerd, &self.facts.record.programs);
+        wanted.version.as_ref().zip(self.facts.containerd).is_some_and(|(pin, installed)| !pin.admits(installed))
+            || wanted.releases.iter().any(|(program, version)| recorded.get(program).is_some_and(|own| own != version))
     }
 
     pub fn is_running_control_plane(&self) -> bool {

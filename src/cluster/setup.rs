@@ -316,7 +316,7 @@ impl<'k, 'a> Kit<'k, 'a> {
                     "root": host.containerd.root,
                     "extra": host.containerd.config,
                     "in_use": member.has_joined || facts.has("dockerd"),
-                    "needs_the_folder": registries["needs_the_folder"],
+                    "needs_the_folder": registries["named"] != json!([]),
                 },
                 "drop_in": {"systemd_cgroups": systemd_cgroups, "extra": {"plugins": plugins}, "in_use": false},
             },

@@ -10,6 +10,7 @@ use crate::host::programs::{self, Release, UNFINISHED};
 use crate::host::{cargo, images};
 use crate::inventory::{Cluster, Program};
 use crate::kube;
+use crate::kube::settings::NodeSettings;
 use crate::model::{Minor, Version};
 use crate::report::{Problem, Result, names};
 use crate::role::Change;
@@ -94,6 +95,7 @@ impl<'a> Supply<'a> {
     /// Has all of it at hand and checked, and returns the changes that it stands for.
     pub async fn check(&self, member: &Member<'_>) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
+        self.require_the_same_names(member)?;
         if self.extent.changes_version(member) && self.fleet.sources().is_a_bundle() {
             let images = self.images(member).await?;
             self.shortage(member).await?;
@@ -146,6 +148,18 @@ impl<'a> Supply<'a> {
             images::release_others(member.connection, &wanted).await?;
         }
         Ok(has_loaded.then(|| change("images", "load the bundle's".to_owned())))
+    }
+
+    /// With no registry, a running cluster would not find its images under other names.
+    fn require_the_same_names(&self, member: &Member) -> Result<()> {
+        let (sources, settings) = (self.fleet.sources(), NodeSettings::of(&member.facts.record));
+        match settings.cluster["imageRepository"].as_str().filter(|_| sources.is_a_bundle() && member.has_joined) {
+            Some(own) if own != sources.images.prefix() => {
+                Err(Problem::new("the names of a running cluster's images cannot be changed with a bundle")
+                    .hint(format!("set `sources.images: {own}`; nothing is fetched from there")))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn releases(&self, member: &Member<'_>) -> Result<Vec<Release>> {

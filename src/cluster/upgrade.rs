@@ -356,6 +356,17 @@ impl<'a> Hop<'_, 'a> {
             .iter()
             .map(|member| self.set_up(&kit, member, kubelet_of(running, member), Extent::Kubeadm, ledger));
         join_all(fetches).await.into_iter().collect::<Result<(), _>>()?;
+        // The first control plane moves kube-proxy and CoreDNS on every node.
+        let loads = running.nodes.iter().map(async |member| {
+            let supply =
+                Supply::new(fleet, running.cluster, member, self.version, self.kubelet_for(member), Extent::Kubeadm);
+            ledger.settle(
+                member.name(),
+                Fate::Unchanged,
+                supply.load_images(member).await.map_err(|problem| failure(problem, member)),
+            )
+        });
+        join_all(loads).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let (etcd, etcd_version) = self.etcd_members();
         for member in &etcd {
             ledger.settle(

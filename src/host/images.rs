@@ -17,9 +17,13 @@ pub type Wanted<'b> = BTreeMap<Image, &'b Packed>;
 
 /// Sends those that the host lacks, and says whether there were any.
 pub async fn load(host: &Connection, bundle: &Bundle, wanted: &Wanted<'_>) -> Result<bool> {
-    let present = host.ask(&script().code("images ls -q")).await?.ok()?.stdout().into_owned();
-    let missing: Vec<_> =
-        wanted.iter().filter(|(name, _)| !present.lines().any(|line| line == name.as_str())).collect();
+    let reply = host.ask(&script().code("list_images")).await?.ok()?;
+    let present = reply.stdout();
+    // A later bundle may have something else under the same tag.
+    let is_present = |name: &Image, image: &Packed| {
+        present.lines().any(|line| line == name.as_str() || line == format!("{name} sha256:{}", image.manifest))
+    };
+    let missing: Vec<_> = wanted.iter().filter(|(name, image)| !is_present(name, image)).collect();
     let mut script = script();
     if !missing.is_empty() {
         let blobs = missing.iter().flat_map(|(_, image)| image.parts.iter().chain([&image.manifest]));

@@ -104,7 +104,7 @@ impl<'a> Shortage<'a> {
         files.extend(&self.repository.indexes);
         let (script, sent) = self.send(self.script.clone(), files, &title).await?;
         self.host.reporter().changing(self.host.name(), format!("packages: install {}", self.missing.join(" ")));
-        let script = script.call("from_bundle >&2 install", &self.missing).call(r#"rm -rf "$repository""#, sent);
+        let script = script.code("install_wanted").call(r#"rm -rf "$repository""#, sent);
         self.host.change(&script).await?.ok().map(drop)
     }
 

@@ -31,7 +31,7 @@ pub use sources::{Distribution, Install, Login, Preset, Program, SourceSettings}
 
 use crate::model::{
     AbsolutePath, Address, CheckName, Checksum, GroupName, LabelKey, LabelValue, Name, RoleName, SecretSource, SshWord,
-    Taint, VersionPrefix, WantedVersion,
+    Taint, Version, VersionPrefix, WantedVersion,
 };
 use crate::report::{Problem, Result};
 use yaml::{At, Document, Mistake};
@@ -259,4 +259,7 @@ pub struct Containerd {
     /// Laid over containerd's `config.toml`.
     #[serde(deserialize_with = "schema::without_credentials")]
     pub config: Settings,
+    /// Those of `sources.versions` that apply, where containerd came as plain binaries.
+    #[serde(skip)]
+    pub releases: Vec<(Program, Version)>,
 }

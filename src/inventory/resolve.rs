@@ -4,7 +4,9 @@ use std::path::Path;
 
 use super::schema::File;
 use super::yaml::{At, Document, Mistake};
-use super::{Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Settings, files, hosts, network, sources};
+use super::{
+    Cluster, Endpoint, EtcdPlace, Host, Inventory, KubeadmKind, Program, Settings, files, hosts, network, sources,
+};
 
 /// kubeadm settings that we derive from another key, which must stay their one source.
 const DERIVED: [(KubeadmKind, &str, &str); 12] = [
@@ -41,7 +43,12 @@ const FIXED: [(KubeadmKind, &str); 12] = [
 pub fn inventory(file: File, document: &Document, path: &Path) -> Result<Inventory, Mistake> {
     let beside = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let folder = file.folder.as_ref().map_or(beside.to_owned(), |folder| beside.join(folder));
-    let hosts = hosts::resolve(&file, &folder)?;
+    let mut hosts = hosts::resolve(&file, &folder)?;
+    for containerd in hosts.iter_mut().map(|host| &mut host.containerd) {
+        let programs = [Program::Runc].into_iter().chain(containerd.version.is_none().then_some(Program::Containerd));
+        containerd.releases =
+            programs.filter_map(|program| Some((program, *file.sources.versions.get(&program)?))).collect();
+    }
     let only_hosts = !file.hosts.is_empty() && !hosts.iter().any(Host::serves_the_cluster) && file.kubernetes.is_none();
     let cluster = if only_hosts { None } else { Some(cluster(&file, &hosts, &folder)?) };
     Ok(Inventory {

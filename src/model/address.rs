@@ -103,6 +103,7 @@ checked_text!(
     /// A registry as image names spell it: `host[:port]`.
     RegistryName,
     |text| match text.parse::<Authority>() {
+        Ok(_) if ["index.docker.io", "registry-1.docker.io"].contains(&text) => Ok("docker.io".to_owned()),
         Ok(_) if !text.contains('/') => Ok(text.to_ascii_lowercase()),
         _ if text.contains('@') => Err("a registry's name cannot hold a user name or password".to_owned()),
         _ => Err(format!("`{text}` is not a registry's name, such as docker.io or registry.example.com:5000")),
@@ -127,7 +128,10 @@ checked_text!(
         let text = text.trim_start_matches("https://").trim_end_matches('/');
         let name = text.trim_start_matches("http://");
         let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-._:/".contains(c));
-        if plain && name.split('/').all(|part| part.starts_with(|c: char| c.is_ascii_alphanumeric())) {
+        let registry = name.split('/').next().unwrap_or_default();
+        if plain && !registry.contains(['.', ':']) && registry != "localhost" {
+            Err(format!("`{text}` would be looked for on Docker Hub: give the registry's port or whole name, or write docker.io/{name}"))
+        } else if plain && name.split('/').all(|part| part.starts_with(|c: char| c.is_ascii_alphanumeric())) {
             Ok(text.to_owned())
         } else {
             Err(format!("`{text}` is not an image repository, such as registry.example.com/kubernetes"))

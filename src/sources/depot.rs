@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use super::bundle::Bundle;
 use super::image::{self, Packed};
 use super::repository::{self, Repository, System};
-use super::web::{Cache, Web};
+use super::web::{Cache, Web, patiently};
 use super::{ImageTags, Registries, Sources, Stock};
 use crate::inventory::Program;
 use crate::model::{Image, Version, VersionPrefix, WantedVersion, digest, folders};
@@ -140,10 +140,10 @@ impl Depot {
     async fn online<T: Send + 'static>(
         &self,
         what: &str,
-        work: impl FnOnce(&Web, &Cache) -> anyhow::Result<T> + Send + 'static,
+        work: impl Fn(&Web, &Cache) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
         let (web, cache) = (self.web.clone(), Cache(folders::cache()?.join("downloads")));
-        aside(move || work(&web, &cache)).await.map_err(|problem| {
+        aside(move || patiently(|| work(&web, &cache))).await.map_err(|problem| {
             let hint = format!(
                 "this machine does the downloading, through its own HTTPS_PROXY; {}",
                 self.sources.way_round("sources")

@@ -7,7 +7,7 @@ use x509_parser::pem::Pem;
 
 use super::Sources;
 use crate::inventory::{Host, Inventory, KubeadmKind};
-use crate::model::{Secret, Secrets};
+use crate::model::{Authority, Cidr, Secret, Secrets};
 use crate::report::{Problem, Result};
 
 /// Linux limits one variable's length, so only the first hosts are listed as exceptions.
@@ -60,6 +60,14 @@ impl Passage {
                 .filter(serves_images)
                 .flat_map(|host| [host.address.to_string(), host.name.to_string()]),
         );
+        // apt, and curl before 7.86, know no ranges.
+        let ranges: Vec<Cidr> = lasting.iter().flat_map(|entry| entry.parse()).collect();
+        let urls = [&settings.packages, &settings.containerd, &settings.helm, &settings.vault].into_iter().flatten();
+        let servers =
+            urls.flat_map(|url| url.authority().parse::<Authority>()).map(|authority| authority.host).chain(registries);
+        let excepted =
+            servers.filter_map(|host| host.ip()).filter(|address| ranges.iter().any(|range| range.contains(*address)));
+        passing.extend(excepted.map(|address| address.to_string()));
         let authority = settings.ca.as_deref().map(read_authority).transpose()?.unwrap_or_default();
         Ok(Self { proxy, authority, lasting, passing })
     }

@@ -29,7 +29,7 @@ pub struct Registries {
     /// These two are by the `host[:port]` that answers.
     authorities: BTreeMap<String, String>,
     logins: BTreeMap<String, (String, Secret)>,
-    /// Those that the inventory itself names.
+    /// Those that the inventory itself gives mirrors or a CA.
     named: BTreeSet<String>,
 }
 
@@ -69,7 +69,7 @@ impl Sources {
         let with_a_ca =
             self.settings.registries.iter().filter(|(_, registry)| registry.ca.is_some()).map(|(name, _)| name);
         let with_mirrors = self.settings.mirrors.iter().filter(|(_, urls)| !urls.is_empty()).map(|(name, _)| name);
-        let named = with_mirrors.chain(with_a_ca).map(ToString::to_string).chain(plain_http.clone()).collect();
+        let named = with_mirrors.chain(with_a_ca).map(ToString::to_string).collect();
         Ok(Registries { mirrors: self.mirrors(), plain_http, authorities, logins, named })
     }
 }
@@ -126,12 +126,12 @@ impl Registries {
                 own.url.trim_end_matches("/v2"),
                 trust(&own)
             );
-            (name.clone(), json!({"text": text, "is_named": self.named.contains(name)}))
+            (name.clone(), text)
         };
         json!({
-            "hosts": self.mirrors.keys().chain(&self.named).map(hosts_file).collect::<BTreeMap<_, _>>(),
+            "hosts": self.mirrors.keys().chain(&self.named).chain(&self.plain_http).map(hosts_file).collect::<BTreeMap<_, _>>(),
             "authorities": self.authorities.values().map(|pem| (path(pem), pem)).collect::<BTreeMap<_, _>>(),
-            "needs_the_folder": self.named.iter().any(|name| Some(name) != self.plain_http.as_ref()),
+            "named": self.named,
         })
     }
 }
@@ -152,10 +152,7 @@ fn the_inventorys_mirrors_take_the_place_of_a_presets() {
     );
     let registries = Sources::new(&inventory.unwrap().sources).registries(&Secrets::new(".".as_ref())).unwrap();
     let files = registries.files_for_containerd();
-    let texts = files["hosts"]
-        .as_object()
-        .unwrap()
-        .iter()
-        .map(|(name, file)| format!("{name}\n{}", file["text"].as_str().unwrap()));
+    let texts =
+        files["hosts"].as_object().unwrap().iter().map(|(name, file)| format!("{name}\n{}", file.as_str().unwrap()));
     insta::assert_snapshot!(texts.collect::<Vec<_>>().join("\n"));
 }

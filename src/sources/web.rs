@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ureq::http::Response;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, Proxy};
 
 use super::Stock;
 
@@ -34,7 +34,7 @@ impl Web {
         let request =
             headers.iter().fold(self.agent().get(url), |request, (name, value)| request.header(*name, *value));
         // A redirect may not lead from HTTPS to something less.
-        Ok(request.config().https_only(url.starts_with("https:")).build().call()?)
+        Ok(request.config().https_only(url.starts_with("https:")).proxy(proxy_for(url)?).build().call()?)
     }
 
     pub fn get(&self, url: &str) -> Result<Body> {
@@ -61,11 +61,49 @@ impl Web {
                 .tls_config(TlsConfig::builder().root_certs(RootCerts::Specific(Arc::new(all.collect()))).build())
                 .http_status_as_error(false)
                 .timeout_connect(Some(Duration::from_secs(15)))
-                .timeout_recv_response(Some(Duration::from_secs(60)))
-                .timeout_recv_body(Some(Duration::from_secs(4 * 3600)));
+                .timeout_per_read(Some(Duration::from_secs(60)));
             config.build().into()
         })
     }
+}
+
+/// ureq's own choice puts ALL_PROXY first, and goes direct if that is SOCKS.
+fn proxy_for(url: &str) -> Result<Option<Proxy>> {
+    let variable = |name: &str| {
+        [name.to_owned(), name.to_uppercase()].iter().flat_map(std::env::var).find(|text| !text.is_empty())
+    };
+    let name = if url.starts_with("https:") { "https_proxy" } else { "http_proxy" };
+    let Some(address) = variable(name) else { return Ok(None) };
+    let named = Proxy::new(&address).ok().filter(|proxy| !address.starts_with("socks") && !proxy.host().is_empty());
+    let named = named.with_context(|| format!("{} is not the URL of an HTTP proxy", name.to_uppercase()))?;
+    let mut proxy = Proxy::builder(named.protocol()).host(named.host()).port(named.port());
+    if let Some((username, password)) = named.username().zip(named.password()) {
+        proxy = proxy.username(username).password(password);
+    }
+    Ok(Some(
+        variable("no_proxy")
+            .unwrap_or_default()
+            .split(',')
+            .fold(proxy, |proxy, entry| proxy.no_proxy(entry.trim()))
+            .build()?,
+    ))
+}
+
+/// Tries again after a connection that breaks, or a server that is briefly unwell.
+pub(super) fn patiently<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    let may_pass = |error: &anyhow::Error| {
+        let said = format!("{error:#}").to_lowercase();
+        ["says 502", "says 503", "says 504", "connection reset", "disconnected", "unexpected end"]
+            .iter()
+            .any(|words| said.contains(words))
+    };
+    for seconds in [1, 3] {
+        match work() {
+            Err(error) if may_pass(&error) => std::thread::sleep(Duration::from_secs(seconds)),
+            outcome => return outcome,
+        }
+    }
+    work()
 }
 
 pub(super) fn body_of(answer: Response<Body>) -> Result<Body> {

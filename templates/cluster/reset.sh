@@ -16,6 +16,14 @@ if [ -f "$record/cluster" ]; then
 fi
 drop_pod_network
 
+# The passwords of the cluster's registries and proxy. A file's last line lists the keys that are ours.
+rm -f /etc/containerd/kubewright/environment
+grep -rls '^# Set by kubewright.*"auth"' /etc/containerd | while IFS= read -r file; do
+    for registry in $(tail -n 1 "$file" | grep -o '"configs","[^"]*","auth"' | cut -d '"' -f 4 | sort -u); do
+        sed -i "/\.configs\.\"\?$registry\"\?\.auth]/,+2d" "$file"
+    done
+done
+
 [ ! -f /usr/local/lib/kubewright/peers ] || [ ! -f "$record/peers" ] || sh -e /usr/local/lib/kubewright/peers undo >&2
 [ "$(readlink "$HOME/.kube/config")" != /etc/kubernetes/admin.conf ] || rm "$HOME/.kube/config"
 if $with_etcd; then

@@ -4,6 +4,12 @@ images() {
     timeout 1500 ctr -n k8s.io images "$@"
 }
 
+# Each one's name, and its digest if a bundle brought it.
+list_images() {
+    images ls >"$kw_dir/images"
+    awk 'NR > 1 {print $1 (/kubewright=bundle/ ? " " $3 : "")}' "$kw_dir/images"
+}
+
 # load INDEX FILE...: each FILE is named by its digest.
 load() {
     layout=$record/cargo/layout

@@ -24,8 +24,10 @@ open_repository() {
         done >"$repository/sources.list"
         from_bundle update >&2
     else
-        keys=$(sed -n 's/^gpgkey *= *//p' /etc/yum.repos.d/*.repo | tr ' ,' '\n' | grep '^file:' | sort -u | tr '\n' ' ')
-        printf '%s\n' '[bundle]' name=packages "baseurl=file://$repository" gpgcheck=1 "gpgkey=$keys" >"$repository/bundle.repo"
+        printf '%s\n' '[bundle]' name=packages "baseurl=file://$repository" gpgcheck=1 >"$repository/bundle.repo"
+        # The distribution's own, in case rpm has yet to import them. Not those for testing.
+        find /etc/pki/rpm-gpg -printf 'file://%p\n' | grep -E 'KEY-(centosofficial.*|rockyofficial|Rocky-[0-9]+|AlmaLinux(-[0-9]+)?)$' |
+            sed '1s/^/gpgkey=/; s/^file/ &/' >>"$repository/bundle.repo"
     fi
 }
 
@@ -40,11 +42,28 @@ from_bundle() {
 }
 
 # Prints the packages that installing these would take.
-print_needed() {
+solve() {
     if [ "$family" = debian ]; then
         from_bundle --simulate install "$@" | tee "$kw_dir/said" | awk '$1 == "Inst" {print $2}'
     else
         # A long name breaks its row of the table over two lines.
         from_bundle --assumeno install "$@" | tee "$kw_dir/said" | tr -s ' ' '\n' | awk '$0 == "bundle" {print word[NR - 3]} {word[NR] = $0}'
     fi | grep . || { cat "$kw_dir/said" >&2 && exit 1; }
+}
+
+print_needed() {
+    needed=$(solve "$@")
+    # Beside a newer OpenSSL, an older sshd takes no more logins.
+    if echo "$needed" | grep -qx openssl-libs; then
+        # shellcheck disable=SC2046 # names
+        set -- "$@" --best $(rpm -qa --queryformat '%{NAME} ' openssh openssh-server openssh-clients)
+        needed=$(solve "$@")
+    fi
+    echo "$*" >"$repository/wanted"
+    echo "$needed"
+}
+
+install_wanted() {
+    # shellcheck disable=SC2046 # names
+    from_bundle install $(cat "$repository/wanted") >&2
 }

@@ -38,6 +38,8 @@ install_packages() {
     cat "$kw_dir/dnf"
     ! passed_over=$(grep '^Ignoring repositories' "$kw_dir/dnf") || send warning "$passed_over"
     [ "$status" = 0 ] || return "$status"
+    # A package may bring a newer OpenSSL, beside which an older sshd takes no more logins.
+    if grep -q openssl-libs "$kw_dir/dnf" && sshd -t 2>&1 | grep 'OpenSSL version mismatch'; then run_dnf upgrade 'openssh*'; fi
     # yum reports success when it has found only some of them.
     # shellcheck disable=SC2086
     list_installed $missing

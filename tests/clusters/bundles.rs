@@ -51,6 +51,8 @@ fn a_cluster_is_built_grown_and_upgraded_with_the_mirror_stopped() {
         lab.on(node, "test ! -e /var/lib/kubewright");
     }
 
+    // As in many a closed network.
+    lab.on("w1", "rm /etc/yum.repos.d/*; rpm --erase --allmatches gpg-pubkey");
     run("1.34", "old.tar", &["apply", "--limit", "!w2"]).exits(0);
     assert_works(&lab, &["cp1", "w1"]);
     let images = lab.on("w1", "! command -v kubectl keepalived; ctr -n k8s.io images ls -q");
@@ -70,6 +72,8 @@ fn a_cluster_is_built_grown_and_upgraded_with_the_mirror_stopped() {
     assert!(!grown.all().contains("libc6") && !grown.all().contains("w1: receive"), "{}", grown.all());
     run("1.34", "moved-away.tar", &["plan"]).exits(0);
 
+    lab.with_sources("renamed.yaml", json!({"bundle": "new.tar", "images": "elsewhere.test"}));
+    lab.kubewright(&["upgrade", "-y", "-f", "renamed.yaml"]).exits(1).says("set `sources.images: registry.k8s.io`");
     run("1.34.3", "old.tar", &["upgrade"]).exits(1).says("old.tar lacks Kubernetes 1.34.3");
     let upgraded = run("1.34.3", "new.tar", &["upgrade"]).exits(0);
 
@@ -82,6 +86,8 @@ fn a_cluster_is_built_grown_and_upgraded_with_the_mirror_stopped() {
     assert_eq!(pinned, "registry.k8s.io/kube-proxy:v1.34.3");
     assert_eq!(nodes.map(|node| lab.on(node, "ls /var/lib/kubewright/cargo")), ["", "", ""]);
     run("1.34.3", "new.tar", &["plan"]).exits(0);
+    lab.with_sources("newer.yaml", json!({"bundle": "new.tar", "versions": {"runc": "1.1.6"}}));
+    lab.kubewright(&["upgrade", "-y", "-f", "newer.yaml"]).exits(1).says("lacks opencontainers/runc/v1.1.6/");
 }
 
 #[test]

@@ -184,10 +184,15 @@ fn a_private_registry_is_used_and_its_password_stays_secret() {
             "600 /etc/containerd/config.toml"
         );
     }
+    let is_gone = format!("containerd config dump >/dev/null; ! grep -rF '{PASSWORD}' /etc /var/lib/kubewright");
+    run("remove w1", 0);
+    lab.on("w1", &is_gone);
     with(json!({"ca": "ca.crt"}));
     run("plan -v", 3);
-    run("apply", 0);
-    lab.on("w1", &format!("! grep -rF '{PASSWORD}' /etc /var/lib/kubewright"));
+    run("apply --limit cp1", 0);
+    lab.on("cp1", &is_gone);
+    lab.on("cp1", &format!("sed -i 1d /etc/containerd/certs.d/{mirror}/hosts.toml"));
+    run("apply --limit cp1", 1).says("hosts.toml is the host's own");
     assert!(![said, lab.logs(), report.all(), exported.all()].concat().contains("rse/battery"));
 }
 

@@ -112,3 +112,39 @@ fn the_lab_names_a_missing_tool_before_it_does_anything() {
     ran.exits(1).says("the lab needs docker");
     assert!(files_under(&desk.path("state")).iter().all(|file| file.extension().is_some_and(|end| end == "log")));
 }
+
+#[test]
+fn this_machines_proxy_is_chosen_by_the_scheme_and_asked_again_after_a_503() {
+    use std::io::{BufRead, BufReader, Write};
+    let (desk, proxy) = (Desk::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    desk.write(
+        "cluster.yaml",
+        "name: a\nkubernetes: 1.34\ncontrol_planes: {cp1: 192.0.2.11}\nsources: {binaries: 'http://127.0.0.1:9'}",
+    );
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    let served = std::thread::spawn(move || {
+        ["503 Busy", "404 Not Found"].map(|status| {
+            let stream = proxy.accept().unwrap().0;
+            let mut lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let request: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+            if request[0].starts_with("CONNECT") {
+                write!(&stream, "HTTP/1.1 200 OK\r\n\r\n").unwrap();
+                lines.take_while(|line| !line.is_empty()).for_each(drop);
+            }
+            write!(&stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
+            request[0].contains("127.0.0.1:9")
+        })
+    });
+    let mut bundle = desk.command(crate::support::KUBEWRIGHT);
+    bundle.arg("bundle").envs([
+        ("http_proxy", &*address),
+        ("https_proxy", "http://127.0.0.1:9"),
+        ("all_proxy", "socks5://127.0.0.1:9"),
+    ]);
+
+    crate::support::Ran::of(bundle.env_remove("no_proxy").env_remove("NO_PROXY"))
+        .exits(1)
+        .says("do not offer Kubernetes 1.34");
+
+    assert_eq!(served.join().unwrap(), [true; 2]);
+}

@@ -41,12 +41,15 @@ fn parse(index: impl BufRead, root: &str, packages: &mut Packages) -> Result<()>
     for line in index.lines().chain([Ok(String::new())]) {
         let line = line?;
         match line.split_once(": ").unwrap_or((&line, "")) {
-            ("Package", name) => (package.name, package.base) = (name.to_owned(), root.to_owned()),
+            ("Package", name) => [package.name, package.source, package.base] = [name, name, root].map(String::from),
+            ("Source", name) => package.source = bare(name),
+            ("Size", size) => package.size = size.parse()?,
             ("Filename", path) => package.path = path.to_owned(),
             ("SHA256", digest) => package.digest = digest.to_owned(),
             ("Provides", names) => package.provides = names.split(',').map(bare).collect(),
             ("Depends" | "Pre-Depends", all) => {
-                package.needs.extend(all.split(',').map(|any| any.split('|').map(bare).collect()))
+                package.needs.extend(all.split(',').map(|any| any.split('|').map(bare).collect()));
+                package.tied_to.extend(all.split(',').filter(|need| need.contains("(= ")).map(bare));
             }
             ("", _) if !package.name.is_empty() => {
                 drop(packages.insert(package.name.clone(), std::mem::take(&mut package)))
@@ -68,9 +71,10 @@ fn needs_are_followed_through_alternatives_and_virtual_names_to_the_latest_entry
         entry("b", "Depends: a\n"),
         entry("original-awk", "Provides: awk\n"),
         entry("mawk", "Provides: x (= 1), awk\n"),
-        entry("no", ""),
+        entry("no", "Depends: b (= 1)\n"),
+        entry("b-dev", "Source: b (1)\nDepends: no, b (= 1)\n"),
     ];
     let mut packages = Packages::new();
     parse(entries.concat().trim().as_bytes(), "", &mut packages).unwrap();
-    assert_eq!(super::needed_for(&packages, &["a", "absent"]), ["a.deb", "b.deb", "mawk.deb"]);
+    assert_eq!(super::needed_for(&packages, &["a", "absent"]), ["a.deb", "b.deb", "mawk.deb", "b-dev.deb"]);
 }

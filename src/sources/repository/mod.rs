@@ -33,6 +33,8 @@ const SYSTEMS: [System; 14] = [
     System(Almalinux, "10", "10"),
 ];
 
+const LARGEST_SIBLING: u64 = 4 << 20;
+
 /// A release of a distribution, such as `ubuntu-24.04`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct System(Distribution, &'static str, &'static str);
@@ -58,6 +60,10 @@ struct Package {
     provides: Vec<String>,
     /// Any one of each list will do.
     needs: Vec<Vec<String>>,
+    /// The source package that it is built from, and the packages that must have its exact version.
+    source: String,
+    tied_to: Vec<String>,
+    size: u64,
     /// The URL that `path` starts from.
     base: String,
     path: String,
@@ -93,7 +99,9 @@ pub(super) fn gather(
     } else {
         rpm::read(&gathering, root, system.2)?
     };
-    let (offers, needed) = closure(&all, names);
+    let offers = closure(&all, names).0;
+    let needed =
+        with_siblings(&all, closure(&all, &[names, if system.uses_apt() { &[] } else { &rpm::SSH }].concat()).1);
     for package in &needed {
         let is_inside = package.path.split('/').all(|part| !["", ".."].contains(&part))
             && !package.path.contains(char::is_whitespace);
@@ -146,6 +154,20 @@ fn closure<'p>(all: &'p Packages, names: &[&str]) -> (BTreeSet<String>, Vec<&'p 
     )
 }
 
+/// A host that has to update a library must also update what it has installed of the same build.
+fn with_siblings<'p>(all: &'p Packages, mut chosen: Vec<&'p Package>) -> Vec<&'p Package> {
+    let sources: HashMap<_, _> = chosen.iter().map(|package| (&package.name, &package.source)).collect();
+    let is_tied = |package: &&Package| package.tied_to.iter().any(|name| sources.get(name) == Some(&&package.source));
+    // There are hundreds of languages.
+    let is_likely = |package: &&Package| {
+        package.size <= LARGEST_SIBLING
+            && package.name.split_once("-langpack-").is_none_or(|(_, language)| language == "en")
+    };
+    chosen
+        .extend(all.values().filter(|package| !sources.contains_key(&package.name)).filter(is_tied).filter(is_likely));
+    chosen
+}
+
 fn unpacked(stock: &Stock, name: &str) -> Result<Box<dyn BufRead>> {
     let file = BufReader::new(stock.open()?);
     Ok(match name.rsplit('.').next() {
@@ -185,5 +207,5 @@ impl fmt::Display for System {
 
 #[cfg(test)]
 fn needed_for(all: &Packages, names: &[&str]) -> Vec<String> {
-    closure(all, names).1.iter().map(|package| package.path.clone()).collect()
+    with_siblings(all, closure(all, names).1).iter().map(|package| package.path.clone()).collect()
 }

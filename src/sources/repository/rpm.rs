@@ -9,6 +9,9 @@ use quick_xml::{Reader, Writer};
 
 use super::{Gathering, Package, Packages, unpacked};
 
+/// They go along with a newer OpenSSL.
+pub const SSH: [&str; 3] = ["openssh", "openssh-clients", "openssh-server"];
+
 const PRIMARY: &str = "repodata/primary.xml.gz";
 
 pub fn read(gathering: &Gathering, root: &str, release: &str) -> Result<Packages> {
@@ -78,11 +81,20 @@ fn each_entry(xml: impl BufRead, element: &str, mut take: impl FnMut(&str, Packa
                 ("location", _) => entry.path = attribute(tag, "href")?,
                 ("time", _) => entry.built = attribute(tag, "build")?.parse().unwrap_or_default(),
                 ("rpm:entry", "rpm:provides") => entry.provides.push(attribute(tag, "name")?),
-                ("rpm:entry", "rpm:requires") => entry.needs.push(vec![first_name(&attribute(tag, "name")?)]),
+                ("rpm:entry", "rpm:requires") => {
+                    let name = first_name(&attribute(tag, "name")?);
+                    // It may have the architecture after it: `glibc(x86-64)`.
+                    let package =
+                        name.split('(').next().filter(|_| attribute(tag, "flags").is_ok_and(|flags| flags == "EQ"));
+                    entry.tied_to.extend(package.map(String::from));
+                    entry.needs.push(vec![name]);
+                }
+                ("size", _) => entry.size = attribute(tag, "package")?.parse().unwrap_or_default(),
                 _ => {}
             },
             Event::Text(text) => match (inside.as_str(), text.to_string()) {
                 ("name", text) => entry.name = text,
+                ("rpm:sourcerpm", text) => entry.source = text,
                 ("checksum", text) => entry.digest = text,
                 ("file", text) => entry.provides.push(text),
                 _ => {}
