@@ -27,7 +27,7 @@ lint: tools
 
 ## Our times beside the peers'. Needs ../shared/bench.
 bench: tools release
-	scripts/bench.sh
+	scripts/bench/run.sh
 
 ## Installs what the other targets need, beyond Rust, Docker and micromamba.
 tools:

@@ -94,7 +94,7 @@ pub async fn explain(fleet: &Fleet<'_>, problems: &mut [Problem]) {
 /// Through the first API server that answers. One that is slow to refuse ends the search, to keep it short.
 async fn view(machines: &[&Machine<'_>]) -> Option<Result<ClusterView>> {
     let mut control_planes: Vec<_> = machines.iter().filter(|machine| machine.facts.api_server.is_some()).collect();
-    control_planes.sort_by_key(|machine| (!runs(machine, "kube-apiserver"), !runs(machine, "etcd")));
+    control_planes.sort_by_key(|machine| (!machine.facts.listens("kube-apiserver"), !machine.facts.listens("etcd")));
     let (started, mut outcome) = (Instant::now(), None);
     for machine in control_planes {
         if outcome.insert(ClusterView::of(machine.connection).await).is_ok() || started.elapsed().as_secs() >= 2 {
@@ -109,16 +109,12 @@ async fn roster(machines: &[&Machine<'_>]) -> Option<Roster> {
     let can_tell = |machine: &&&Machine| {
         let is_elsewhere =
             machine.facts.api_server.is_some() && !machine.facts.has_kubernetes_file("manifests/etcd.yaml");
-        machine.facts.has("curl") && (runs(machine, "etcd") || is_elsewhere)
+        machine.facts.has("curl") && (machine.facts.listens("etcd") || is_elsewhere)
     };
     let mut able: Vec<_> = machines.iter().filter(can_tell).collect();
     // A member need not let other members' hosts in at its port for clients, but must let a control plane.
     able.sort_by_key(|machine| machine.facts.api_server.is_some());
     Etcd(able.last()?.connection).glance().await.ok()
-}
-
-fn runs(machine: &Machine, program: &str) -> bool {
-    machine.facts.listeners.iter().any(|listener| listener.program == program)
 }
 
 fn files(case: &Case) -> BTreeMap<String, String> {

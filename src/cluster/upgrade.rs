@@ -84,13 +84,7 @@ pub async fn prepare<'a>(
             .filter(|member| hops.iter().any(|version| hop(*version).needs_draining(member)))
             .collect();
         rolling.foresee(&touched, &mut outline).await?;
-        let layout = Layout::new(
-            fleet.inventory,
-            running.cluster,
-            running.live.version,
-            &running.nodes,
-            &running.live.snapshot,
-        )?;
+        let layout = hop(running.live.version).layout()?;
         let pending =
             Pending::find(&running, &layout, &settings::files(fleet, running.cluster, |_| true)?, &|_| true).await?;
         outline.steps.extend((!api_servers.contains(&hops[0])).then(|| format!("take a backup on {}", host.name())));

@@ -159,6 +159,11 @@ impl Facts {
         others.iter().find(|link| link.name == own.name).map(|link| link.address)
     }
 
+    /// Whether a program of this name has a port open. The kernel keeps only the start of a name.
+    pub fn listens(&self, program: &str) -> bool {
+        self.listeners.iter().any(|listener| listener.program == format!("{program:.15}"))
+    }
+
     /// Knows only the few programs that `programs` lists.
     pub fn has(&self, program: &str) -> bool {
         self.programs.iter().any(|installed| installed == program)

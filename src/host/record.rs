@@ -101,6 +101,11 @@ impl CaDigest {
 }
 
 impl Record {
+    /// Whether we set this node up.
+    pub fn is_our_node(&self) -> bool {
+        self.cluster.is_some() && self.adoption.is_none()
+    }
+
     pub(super) fn parse(facts: &Reply) -> Result<Self> {
         let entry = |name: &str| {
             let frame = facts.frames().find(|frame| frame.label == "record" && frame.detail == name);

@@ -43,7 +43,7 @@ pub fn lost_quorum(case: &Case) -> Vec<Sign> {
     let Some(roster) = case.roster.as_ref().filter(is_lost) else { return Vec::new() };
     let down: Vec<_> = roster
         .voters()
-        .filter(|member| !owner(case, member).is_some_and(|patient| patient.listens("etcd")))
+        .filter(|member| !owner(case, member).is_some_and(|patient| patient.facts.listens("etcd")))
         .map(EtcdMember::title)
         .collect();
     let which = if down.is_empty() {
@@ -61,7 +61,7 @@ pub fn stale_member(case: &Case) -> Vec<Sign> {
         owner(case, member).is_some() || is_a_node || is_listed
     };
     // The hosts of someone's own etcd are unknown to us.
-    let knows_the_hosts = case.patients.iter().any(|patient| patient.listens("etcd"));
+    let knows_the_hosts = case.patients.iter().any(|patient| patient.facts.listens("etcd"));
     let stale = sick(case).filter(|member| knows_the_hosts && !has_a_host(member));
     stale
         .map(|member| Sign::on(member.title(), "etcd counts on it, and no host of the cluster has its address"))
@@ -88,7 +88,7 @@ fn owner<'c, 'a>(case: &'c Case<'a>, member: &EtcdMember) -> Option<&'c Patient<
 
 pub fn stopped_pod(patient: &Patient, _: &Case) -> Option<String> {
     let is_down =
-        |pod: &&str| patient.facts.has_kubernetes_file(&format!("manifests/{pod}.yaml")) && !patient.listens(pod);
+        |pod: &&str| patient.facts.has_kubernetes_file(&format!("manifests/{pod}.yaml")) && !patient.facts.listens(pod);
     // Each needs those before it.
     let pod = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().find(is_down)?;
     let why = [patient.quote(pod, &["Error:", "fatal", "command failed"]), patient.quote(pod, &[""])]

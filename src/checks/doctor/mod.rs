@@ -117,7 +117,7 @@ pub fn diagnose(case: &Case) -> Vec<Finding> {
         let hosts: indexmap::IndexSet<_> = signs.iter().flat_map(|sign| sign.hosts.clone()).collect();
         let is_mended = |name: &String| {
             case.patient(name)
-                .filter(|patient| patient.is_ours())
+                .filter(|patient| patient.facts.record.is_our_node())
                 .zip(case.cluster)
                 .is_some_and(|(patient, cluster)| (rule.apply_mends)(patient, cluster))
         };
@@ -213,10 +213,6 @@ impl Patient<'_> {
         self.facts.api_server.is_some()
     }
 
-    fn is_ours(&self) -> bool {
-        self.facts.record.cluster.is_some() && self.facts.record.adoption.is_none()
-    }
-
     fn has_address(&self, address: IpAddr) -> bool {
         self.facts.interfaces.iter().chain(&self.facts.ipv6_interfaces).any(|link| link.address == address)
     }
@@ -232,11 +228,6 @@ impl Patient<'_> {
 
     fn is_active(&self, unit: &str) -> bool {
         self.seen.value(&format!("unit {unit}"), "ActiveState") == Some("active")
-    }
-
-    /// Whether a program listens on any port. The kernel keeps 15 letters of its name.
-    fn listens(&self, program: &str) -> bool {
-        self.facts.listeners.iter().any(|listener| listener.program == format!("{program:.15}"))
     }
 
     /// The last line of a log with any of `words`, ready to follow a sentence.

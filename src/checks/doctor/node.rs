@@ -160,7 +160,7 @@ pub fn stopped_kubelet(patient: &Patient, _: &Case) -> Option<String> {
 
 pub fn crashing_kubelet(patient: &Patient, case: &Case) -> Option<String> {
     let is_down =
-        stopped_kubelet(patient, case).is_none() && !(patient.is_active("kubelet") && patient.listens("kubelet"));
+        stopped_kubelet(patient, case).is_none() && !(patient.is_active("kubelet") && patient.facts.listens("kubelet"));
     is_down.then(|| format!("the kubelet does not stay up{}", patient.quote("kubelet", &LAST_WORDS)))
 }
 

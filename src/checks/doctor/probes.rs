@@ -38,7 +38,7 @@ fn address(facts: &Facts) -> Option<IpAddr> {
 
 /// Only at a port where something listens.
 fn knocks(from: &Facts, to: &Facts) -> Vec<Probe> {
-    let runs_etcd = |facts: &Facts| facts.listeners.iter().any(|listener| listener.program == "etcd");
+    let runs_etcd = |facts: &Facts| facts.listens("etcd");
     let is_control_plane = from.api_server.is_some();
     let needs = [
         (API_PORT, from.ca.is_some()),

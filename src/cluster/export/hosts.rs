@@ -13,7 +13,7 @@ use crate::model;
 use crate::report::{Result, names};
 
 impl Found<'_, '_> {
-    pub(super) fn hosts(&mut self, is_ours: impl Fn(&Machine) -> bool) -> Result<Value> {
+    pub(super) fn hosts(&mut self) -> Result<Value> {
         let (reserved, all) = (WantedNode::control_plane_taint(), &self.snapshot.nodes);
         let are_reserved =
             all.iter().filter(|node| node.is_control_plane()).all(|node| node.chosen_taints().contains(&reserved));
@@ -32,7 +32,8 @@ impl Found<'_, '_> {
             );
             match seen {
                 Some((machine, description)) => {
-                    entry["kubelet"] = description.own_kubelet_settings(&self.stored, is_ours(machine))?;
+                    entry["kubelet"] =
+                        description.own_kubelet_settings(&self.stored, machine.facts.record.is_our_node())?;
                     let mut config = containerd::inventorys_keys(&description.text("containerd").unwrap_or_default());
                     entry["containerd"] = json!({"root": take(&mut config, "/root"), "config": config});
                 }
@@ -51,7 +52,10 @@ impl Found<'_, '_> {
             file[kind.section()][node.name()] = shortened(entry);
         }
         self.notes.extend(systems.into_iter().map(|(system, nodes)| format!("{}: {system}", names(nodes))));
-        for machine in self.etcd_hosts() {
+        // etcd lists its members by their random ids.
+        let mut members: Vec<_> = self.etcd_hosts().collect();
+        members.sort_by_key(|machine| &machine.host.name);
+        for machine in members {
             let own = json!(machine.facts.interface.as_ref().map(|link| link.address));
             let is_a_node = self.snapshot.node(&machine.host.name).is_some();
             file[Host::ETCD][machine.host.name.as_str()] =

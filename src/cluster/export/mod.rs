@@ -97,16 +97,15 @@ async fn reach<'s, 'a>(survey: &'s Survey<'a>) -> Result<(&'s Machine<'a>, Api<'
 impl Found<'_, '_> {
     fn inventory(&mut self) -> Result<Value> {
         let facts = &self.nodes[0].0.facts;
-        let is_ours =
-            |machine: &Machine| machine.facts.record.cluster.is_some() && machine.facts.record.adoption.is_none();
         let name = facts.record.cluster.as_deref().or(self.stored.whole(ClusterConfiguration)["clusterName"].as_str());
-        let adopt = facts.ca.as_ref().filter(|_| !self.nodes.iter().all(|(machine, _)| is_ours(machine)));
+        let adopt =
+            facts.ca.as_ref().filter(|_| !self.nodes.iter().all(|(machine, _)| machine.facts.record.is_our_node()));
         let mut file = json!({"name": name.unwrap_or("kubernetes"), "kubernetes": self.version, "adopt": adopt.map(|ca| format!("sha256:{}", ca.as_str())), "ssh": null});
         file["sources"] = self.sources();
         file["endpoint"] = self.endpoint();
         file["network"] = self.network();
         file["renew_certificates"] = json!(self.nodes[0].1.text("renewal-is-off").map(|_| false));
-        model::merge(&mut file, &self.hosts(is_ours)?);
+        model::merge(&mut file, &self.hosts()?);
         let files = self.files();
         file["kubeadm"] = self.kubeadm(&files)?;
         file["control_plane_files"] = files;
