@@ -41,7 +41,7 @@ weigh_crowd() {
     run=$!
     while now=$(awk '/^VmHWM/ {print $2}' "/proc/$run/status" 2> /dev/null) && [ -n "$now" ]; do
         own=$now
-        now=$({ echo "$run"; pgrep -f '^ssh: /tmp/kubewright-' || true; } | sed 's|.*|/proc/&/smaps_rollup|' |
+        now=$({ echo "$run"; pgrep -f '^ssh.* /tmp/kubewright-[^ ]*/socket' || true; } | sed 's|.*|/proc/&/smaps_rollup|' |
             { xargs cat 2> /dev/null || true; } | awk '/^Pss:/ {sum += $2} END {print sum + 0}')
         all=$((now > all ? now : all))
         sleep 0.3

@@ -5,7 +5,7 @@ offline() {
     mkdir -p roles
     for role in r{0..9}; do cp -rT "$here/roles/forty-steps" "roles/$role"; done
     for count in 500 5000; do
-        printf 'name: a\nkubernetes: 1.34\ncontrol_planes: {cp1: 192.0.2.1}\nworkers:\n  w[1:%s]: w[1:%s].invalid\nroles:\n' $((count - 1)){,} > "$count.yaml"
+        printf 'name: a\nkubernetes: 1.34\nnetwork: {pods: 10.128.0.0/9}\ncontrol_planes: {cp1: 192.0.2.1}\nworkers:\n  w[1:%s]: w[1:%s].invalid\nroles:\n' $((count - 1)){,} > "$count.yaml"
         printf '  - {role: %s, on: all}\n' r{0..9} >> "$count.yaml"
     done
     for _ in $(seq "$runs"); do

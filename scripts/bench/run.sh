@@ -35,7 +35,7 @@ hosts() {
     # in as root, because sudo slows the peers far more than it does us.
     quietly "$kubewright" exec -f bench.lab.yaml all -- 'test -e /root/.ssh/authorized_keys || {
         ufw disable && install -D -m 600 ~ops/.ssh/authorized_keys /root/.ssh/authorized_keys &&
-        echo PermitRootLogin yes > /etc/ssh/sshd_config.d/00-0-bench.conf && systemctl reload ssh; }'
+        echo PermitRootLogin yes > /etc/ssh/sshd_config.d/00-0-bench.conf && systemctl restart ssh; }'
     sed -i 's/^  user: ops/  user: root/' bench.lab.yaml
 
     local mirror

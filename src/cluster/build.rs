@@ -298,7 +298,12 @@ impl<'a> Build<'_, 'a> {
     fn needs_proof(&self, node: &NodePlan) -> bool {
         let is_growing = self.those(Action::Join).next().is_some();
         let is_changed = !(node.changes.is_empty() || is_growing && node.only_hears_of_peers);
-        node.action != Action::Keep || node.owes_proof || is_changed || matches!(self.plan.origin, Origin::Backup(_))
+        let is_made_again = !node.node_changes.is_empty() && self.plan.snapshot.node(&node.name).is_none();
+        node.action != Action::Keep
+            || node.owes_proof
+            || is_changed
+            || is_made_again
+            || matches!(self.plan.origin, Origin::Backup(_))
     }
 
     async fn prove(&self, api: Api<'a>, changed: &[&NodePlan<'a>]) -> Result<(), Blocker> {

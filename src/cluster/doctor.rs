@@ -85,7 +85,10 @@ pub async fn explain(fleet: &Fleet<'_>, problems: &mut [Problem]) {
         else {
             continue;
         };
-        let hint = problem.advice().map_or(finding.fix.clone(), |advice| format!("{}\n      {advice}", finding.fix));
+        let hint = problem
+            .advice()
+            .filter(|advice| !finding.fix.contains(*advice))
+            .map_or(finding.fix.clone(), |advice| format!("{}\n      {advice}", finding.fix));
         *problem =
             std::mem::take(problem).cause(format!("{} ({})", finding.title, finding.evidence[0])).with_hint(hint);
     }
@@ -113,7 +116,7 @@ async fn roster(machines: &[&Machine<'_>]) -> Option<Roster> {
     };
     let mut able: Vec<_> = machines.iter().filter(can_tell).collect();
     // A member need not let other members' hosts in at its port for clients, but must let a control plane.
-    able.sort_by_key(|machine| machine.facts.api_server.is_some());
+    able.sort_by_key(|machine| (machine.facts.api_server.is_some(), machine.facts.listens("etcd")));
     Etcd(able.last()?.connection).glance().await.ok()
 }
 

@@ -14,8 +14,9 @@ aside() {
 
 probe() {
     if [ "$1" = tcp ]; then
+        # That is time for two tries.
         # shellcheck disable=SC2016 # for bash to expand
-        ! command -v bash >/dev/null || timeout 3 bash -c ': </dev/tcp/"$0"/"$1"' "$2" "$3"
+        ! command -v bash >/dev/null || timeout 2 bash -c ': </dev/tcp/"$0"/"$1"' "$2" "$3"
     else
         ! command -v ping >/dev/null || ping -n -q -c 1 -i 0.3 -w 2 -M 'do' -s "$3" "$2" >/dev/null
     fi || echo failed

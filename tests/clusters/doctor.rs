@@ -15,7 +15,9 @@ type Fault = (&'static str, &'static str, &'static str, &'static str);
 const TOOLS: &str = r#"edit() { cp -L "$1" /root/kept; sed -i "$2" "$1"; }; back() { cat /root/kept >"$1"; }
     flags=/var/lib/kubelet/kubeadm-flags.env toml=/etc/containerd/config.toml pki=/etc/kubernetes/pki pods=/etc/kubernetes/manifests
     net=$(ip -o -4 address show eth0 | grep -m 1 -oP 'inet \K[0-9]+.[0-9]+.[0-9]+') images=$(grep /pause: /var/lib/kubewright/images | cut -d / -f 1)
-    resign() { cp -L "$1" /root/kept; openssl x509 -in /root/kept -CA "$2.crt" -CAkey "$2.key" -days "$3" -out /root/new; cat /root/new >"$1"; }
+    resign() { cp -L "$1" /root/kept; openssl x509 -in /root/kept -noout -pubkey >/root/public
+        subject=$(openssl x509 -in /root/kept -noout -subject -nameopt compat | cut -d = -f 2-)
+        openssl x509 -new -force_pubkey /root/public -subj "$subject" -CA "$2.crt" -CAkey "$2.key" -days "$3" -out /root/new; cat /root/new >"$1"; }
     etcdctl() { kubectl -n kube-system exec etcd-cp1 -- etcdctl --cacert $pki/etcd/ca.crt --cert $pki/etcd/peer.crt --key $pki/etcd/peer.key "$@"; }"#;
 
 const QUICK: [Fault; 5] = [
@@ -130,7 +132,7 @@ const OTHERS: [Fault; 36] = [
         "iptables -t raw -I PREROUTING -p udp --dport 8472 -j DROP",
         "iptables -t raw -D PREROUTING 1",
     ),
-    ("mtu", "w1", "ip link set eth0 mtu 1400", "ip link set eth0 mtu 1500"),
+    ("mtu", "w1", "ip link set eth0 mtu 1400", "ip link set eth0 mtu 1500; ip route flush cache"),
     (
         "identity",
         "cp3 w1",

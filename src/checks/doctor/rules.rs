@@ -237,19 +237,19 @@ pub static RULES: [Rule; 55] = [
         apply_mends: NEVER,
     },
     Rule {
-        name: "control-plane-down",
-        title: "a pod of the control plane does not run",
-        weight: Effect,
-        look: Look::Node(control_plane::stopped_pod),
-        fix: "mend what it names, in its file in /etc/kubernetes/manifests; its whole log is in /var/log/pods",
-        apply_mends: NEVER,
-    },
-    Rule {
         name: "etcd-member-down",
         title: "a member of etcd is not healthy",
         weight: Effect,
         look: Look::Cluster(control_plane::sick_member),
         fix: "look at its log; if its data is lost, `remove` the host and `apply`",
+        apply_mends: NEVER,
+    },
+    Rule {
+        name: "control-plane-down",
+        title: "a pod of the control plane does not run",
+        weight: Effect,
+        look: Look::Node(control_plane::stopped_pod),
+        fix: "mend what it names, in its file in /etc/kubernetes/manifests; its whole log is in /var/log/pods",
         apply_mends: NEVER,
     },
     Rule {
@@ -353,7 +353,7 @@ pub static RULES: [Rule; 55] = [
         title: "full-size packets do not cross the pod network",
         weight: Cause,
         look: Look::Cluster(probes::narrow_paths),
-        fix: "raise the MTU between the nodes, or lower the pod network's",
+        fix: "raise the MTU between the nodes and run `ip route flush cache` on them, or lower the pod network's",
         apply_mends: NEVER,
     },
     Rule {
