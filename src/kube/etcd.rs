@@ -47,7 +47,7 @@ impl Etcd<'_> {
     /// The same within seconds, also from an etcd that has no quorum.
     pub async fn glance(self) -> Result<Roster> {
         self.roster_by(
-            scripts::on(self.0, "list etcd's members").code("health_seconds=3; find_etcd; pick_member etcd_curl"),
+            scripts::on(self.0, "list etcd's members").code("health_seconds=2.5; find_etcd; pick_member etcd_curl"),
         )
         .await
     }

@@ -11,7 +11,7 @@ rows() {
     look "$1" --all-namespaces ${3:+"$3"} -o "jsonpath={range .items[*]}$(echo "$2" | sed 's/[^ ]*/{&}/g; s/ /{"\\t"}/g'){\"\\n\"}{end}" >"$kw_dir/$1" &
 }
 
-seconds=3s
+seconds=2500ms
 look --raw '/api/v1/nodes?limit=1' >/dev/null
 seconds=15s
 if $is_whole; then
