@@ -90,7 +90,7 @@ measure() {
 . "$here/crowd.sh"
 . "$here/bundle.sh"
 . "$here/offline.sh"
-for job in ${JOBS:-offline clusters steps crowd bundle}; do
+for job in ${JOBS:-offline clusters steps bundle}; do
     "$job"
 done
 
