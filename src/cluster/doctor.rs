@@ -46,7 +46,8 @@ pub async fn examine(fleet: &Fleet<'_>) -> Result<Diagnosis> {
         .iter()
         .enumerate()
         .map(async |(index, machine)| Examination::of(machine.connection, &probes::of(index, &everyone)).await);
-    let (examinations, api, roster) = join3(join_all(examinations), view(&machines), roster(&machines)).await;
+    // A host answers two questions at a time. Without a quorum these two are the slowest, so neither may wait for the other.
+    let (api, roster, examinations) = join3(view(&machines), roster(&machines), join_all(examinations)).await;
     let mut patients = Vec::new();
     for (machine, examination) in machines.iter().zip(examinations) {
         match examination {
