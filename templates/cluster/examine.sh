@@ -68,8 +68,12 @@ errors_of() {
 
 last_words() {
     # shellcheck disable=SC2012 # these names are plain
-    log=$(ls -t /var/log/pods/kube-system_"$1"-*/*/*.log | head -n 1)
-    [ -z "$log" ] || tail -n 400 "$log" | cut -d ' ' -f 4- | grep -vE '^([I ]|$)|"level":"info"' | cut -c 1-600 | tail -n 8
+    for log in $(ls -t /var/log/pods/kube-system_"$1"-*/*/*.log | head -n 2); do
+        # The newest container may have yet to say anything.
+        [ -s "$log" ] || continue
+        tail -n 400 "$log" | cut -d ' ' -f 4- | grep -vE '^([I ]|$)|"level":"info"' | cut -c 1-600 | tail -n 8
+        break
+    done
 }
 
 server=$(sed -n 's#^ *server: *https://##p' /etc/kubernetes/kubelet.conf 2>/dev/null)

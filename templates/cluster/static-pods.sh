@@ -42,8 +42,10 @@ answers() {
 # explain POD WHAT: says so, after the end of its last log, and fails.
 explain() {
     # shellcheck disable=SC2012 # these names are plain
-    log=$(ls -t /var/log/pods/kube-system_"$1-$node"_*/*/*.log 2>/dev/null | head -n 1)
-    [ -z "$log" ] || tail -n 400 "$log" | cut -d ' ' -f 4- | grep -v '^[I ]' | tail -n 5 >&2
+    for log in $(ls -t /var/log/pods/kube-system_"$1-$node"_*/*/*.log 2>/dev/null | head -n 2); do
+        # The newest container may have yet to say anything.
+        ! tail -n 400 "$log" | cut -d ' ' -f 4- | grep -v '^[I ]' | tail -n 5 | grep . >&2 || break
+    done
     echo "$1 $2" >&2
     return 1
 }

@@ -36,7 +36,7 @@ fn one_failure_is_one_message_and_the_rest_wait(lab: &Lab) {
 
     assert_eq!(ran.errors(), 1);
     ran.says("error: cp1 could not be set up")
-        .says("the step `list the cluster's images` of the role packages failed")
+        .says("the step `list the cluster's images` of the role image-list failed")
         .says(r#"unknown field "apiServer.certSAN""#)
         .says("hint: ")
         .says("waiting on cp1  w1");
