@@ -9,7 +9,7 @@ use crate::cluster::bundle::{self, Order};
 use crate::cluster::{self, Catalog};
 use crate::inventory::Inventory;
 use crate::model::{Image, WantedVersion};
-use crate::report::{Problem, Result, names};
+use crate::report::{Result, names};
 use crate::sources::repository::System;
 
 #[derive(Args)]
@@ -36,9 +36,7 @@ pub async fn run(session: &Session, arguments: Bundle) -> Result<Exit> {
     Catalog::check(&inventory, &session.reporter)?;
     let cluster = cluster::described_by(&inventory)?;
     let path = arguments.output.unwrap_or_else(|| format!("{}-{}.bundle.tar", cluster.name, cluster.kubernetes).into());
-    if path.symlink_metadata().is_ok() {
-        return Err(Problem::new(format!("{} exists already", path.display())).hint("name another file with --output"));
-    }
+    super::require_absent(&path, "name another file with --output")?;
     session.start_log("bundle");
     let order = Order {
         architectures: arguments.arch.into_iter().collect(),

@@ -14,7 +14,7 @@ use crate::cluster::{self, Catalog, Fleet, Operation, Pace};
 use crate::inventory::{Inventory, Pattern};
 use crate::kube::backup::Backup;
 use crate::model::{CheckName, Name, RoleName};
-use crate::report::{self, Problem, Result};
+use crate::report::{self, Result};
 use crate::ssh::Holder;
 
 #[derive(Args)]
@@ -115,9 +115,7 @@ pub async fn backup(session: &Session, inventory: &Inventory, output: Option<Pat
     let name = &cluster::described_by(inventory)?.name;
     let path = output
         .unwrap_or_else(|| format!("{name}-{}.backup.tar", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")).into());
-    if path.symlink_metadata().is_ok() {
-        return Err(Problem::new(format!("{} exists already", path.display())).hint("name another file with --output"));
-    }
+    super::require_absent(&path, "name another file with --output")?;
     let fleet = Fleet::new(inventory, inventory.control_planes(), &session.reporter)?;
     let about = session.with(&fleet, cluster::backup::take(&fleet, &path, &Holder::new("backup"))).await?.about;
     session

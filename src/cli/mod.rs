@@ -16,10 +16,12 @@ mod roles;
 mod session;
 mod show;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::report::{Problem, Result};
 use crate::ssh::askpass;
 use arguments::Arguments;
 use session::Session;
@@ -47,4 +49,12 @@ pub fn main() -> ExitCode {
     // A question that is still waiting for its answer must not keep us here.
     runtime.shutdown_background();
     ExitCode::from(exit as u8)
+}
+
+/// A command's output never takes the place of a file, or of a link to none.
+fn require_absent(path: &Path, hint: &str) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(_) => Err(Problem::new(format!("{} exists already", path.display())).hint(hint)),
+        Err(_) => Ok(()),
+    }
 }

@@ -145,6 +145,7 @@ async fn check<'a>(
     goals: &HashMap<&'a Name, Version>,
 ) -> Result<()> {
     let (last, mut failures) = (hops[hops.len() - 1], Vec::new());
+    let hop = |version| Hop { version, last, running, goals, survey };
     failures.extend(survey.require(|host| host.runs_etcd).err());
     for node in running.live.snapshot.nodes.iter().filter(|node| !goals.keys().any(|name| name.as_str() == node.name()))
     {
@@ -162,23 +163,17 @@ async fn check<'a>(
         );
     }
     for member in &running.nodes {
-        let versions: BTreeSet<_> = hops
-            .iter()
-            .map(|hop| hops::kubelet_at(*hop, last, kubelet_of(running, member), goals[member.name()]))
-            .collect();
+        let versions: BTreeSet<_> = hops.iter().map(|version| hop(*version).kubelet_for(member)).collect();
         failures.extend(
             versions.into_iter().find_map(|version| checks::upgrade(member.host, &member.facts, version).err()),
         );
     }
     let fleet = running.fleet;
-    let supply = |member: &Member, hop: Version| {
-        let kubelet = hops::kubelet_at(hop, last, kubelet_of(running, member), goals[member.name()]);
-        Supply::new(fleet, running.cluster, member, hop, kubelet, Extent::Upgrade)
-    };
+    let supply = |member: &Member, version| hop(version).supply(member, Extent::Upgrade);
     for &version in hops {
         let supplies = running.nodes.iter().map(async |member| supply(member, version).check(member).await.err());
         failures.extend(join_all(supplies).await.into_iter().flatten());
-        let (members, etcd) = Hop { version, last, running, goals, survey }.etcd_members();
+        let (members, etcd) = hop(version).etcd_members();
         for member in members {
             failures.extend(fleet.depot.get(&external_etcd::release(fleet, &member, etcd)).await.err());
         }
@@ -280,6 +275,10 @@ impl<'a> Hop<'_, 'a> {
         hops::kubelet_at(self.version, self.last, own, self.goals.get(member.name()).copied().unwrap_or(own))
     }
 
+    fn supply(&self, member: &Member, extent: Extent) -> Supply<'a> {
+        Supply::new(self.running.fleet, self.running.cluster, member, self.version, self.kubelet_for(member), extent)
+    }
+
     fn control_planes(&self) -> Vec<&Member<'a>> {
         let is_behind = |member: &&Member| match member.facts.api_server {
             Some(own) if own == self.version => member.facts.record.is_upgrading,
@@ -352,8 +351,7 @@ impl<'a> Hop<'_, 'a> {
         join_all(fetches).await.into_iter().collect::<Result<(), _>>()?;
         // The first control plane moves kube-proxy and CoreDNS on every node.
         let loads = running.nodes.iter().map(async |member| {
-            let supply =
-                Supply::new(fleet, running.cluster, member, self.version, self.kubelet_for(member), Extent::Kubeadm);
+            let supply = self.supply(member, Extent::Kubeadm);
             ledger.settle(
                 member.name(),
                 Fate::Unchanged,

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -41,7 +40,6 @@ pub enum Voucher {
 pub struct Depot {
     pub sources: Sources,
     web: Web,
-    bundle_path: Option<PathBuf>,
     bundle: OnceCell<Result<Bundle>>,
     fetched: RefCell<HashMap<String, Rc<OnceCell<Result<Stock>>>>>,
 }
@@ -49,13 +47,13 @@ pub struct Depot {
 impl Depot {
     /// `authority` is the inventory's CA.
     pub fn new(sources: Sources, authority: &str) -> Self {
-        let (web, bundle_path) = (Web::trusting(authority.to_owned()), sources.settings.bundle.clone());
-        Self { sources, web, bundle_path, bundle: OnceCell::new(), fetched: RefCell::default() }
+        let web = Web::trusting(authority.to_owned());
+        Self { sources, web, bundle: OnceCell::new(), fetched: RefCell::default() }
     }
 
     /// The inventory's bundle. The first call reads all of it, so a run that needs nothing of it should make none.
     pub async fn bundle(&self) -> Result<Option<&Bundle>> {
-        let Some(path) = self.bundle_path.clone() else { return Ok(None) };
+        let Some(path) = self.sources.settings.bundle.clone() else { return Ok(None) };
         let opened = self.bundle.get_or_init(async || aside(move || Ok(Bundle::open(&path))).await?).await;
         opened.as_ref().map(Some).map_err(Clone::clone)
     }

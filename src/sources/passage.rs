@@ -14,7 +14,6 @@ use crate::report::{Problem, Result};
 const MOST_HOSTS: usize = 2000;
 
 /// It may hold a password, so it has no `Debug`.
-#[derive(Default)]
 pub struct Passage {
     /// A URL with its login, or nothing.
     pub proxy: String,
